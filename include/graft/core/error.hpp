@@ -1,0 +1,75 @@
+// How graft reports failure. Every error leaves through raise().
+#pragma once
+
+#include <array>
+#include <charconv>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace graft {
+
+/// Whose fault an error is: the caller's arguments and files, or the machine's.
+enum class Fault { input, system };
+
+class Error : public std::runtime_error {
+public:
+    Error(Fault fault, const std::string& message) : std::runtime_error(message), fault_(fault) {}
+    Fault fault() const { return fault_; }
+
+private:
+    Fault fault_;
+};
+
+[[noreturn]] inline void raise(Fault fault, const std::string& message) { throw Error(fault, message); }
+
+/// Text, a number, or anything with a `string()` member, such as a shape or a path.
+template <class T>
+concept Printable = std::is_convertible_v<const T&, std::string_view> || std::is_arithmetic_v<T> ||
+    requires(const T& value) {
+    std::string(value.string());
+};
+
+namespace detail {
+
+template <Printable T>
+void append(std::string& text, const T& part) {
+    if constexpr (std::is_convertible_v<const T&, std::string_view> || std::is_same_v<T, char>) {
+        text += part;
+    } else if constexpr (std::is_arithmetic_v<T>) {
+        std::array<char, 32> digits{};
+        text.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), part).ptr);
+    } else {
+        text += part.string();
+    }
+}
+
+}  // namespace detail
+
+/// The parts written one after another.
+template <Printable... Parts>
+std::string message(const Parts&... parts) {
+    std::string text;
+    (detail::append(text, parts), ...);
+    return text;
+}
+
+/// Refuses a bad call or bad input.
+template <Printable... Parts>
+[[noreturn, gnu::cold]] void fail(const Parts&... parts) {
+    raise(Fault::input, message(parts...));
+}
+
+/// Reports a failure that the caller did not cause, such as a full disk.
+template <Printable... Parts>
+[[noreturn, gnu::cold]] void fail_system(const Parts&... parts) {
+    raise(Fault::system, message(parts...));
+}
+
+template <Printable... Parts>
+void require(bool condition, const Parts&... parts) {
+    if (!condition) fail(parts...);
+}
+
+}  // namespace graft
