@@ -1,0 +1,10 @@
+# One Google Benchmark program, which takes its main() from that library.
+
+find_package(benchmark REQUIRED)
+
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
+if(bench_sources)
+    add_executable(graft_bench ${bench_sources})
+    target_link_libraries(graft_bench PRIVATE graft::graft benchmark::benchmark_main graft_own_flags)
+    graft_unity_build(graft_bench)
+endif()

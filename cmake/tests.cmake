@@ -1,0 +1,58 @@
+# The test programs, the examples, and the checks of the headers.
+
+find_package(doctest REQUIRED)
+find_package(xtensor REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(graft_test_main OBJECT tests/main.cpp)
+target_include_directories(graft_test_main PUBLIC tests)
+target_compile_definitions(graft_test_main PUBLIC GRAFT_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+target_link_libraries(graft_test_main PUBLIC doctest::doctest xtensor Threads::Threads graft_own_flags)
+
+file(GLOB_RECURSE unclaimed_tests CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} tests/*.cpp)
+list(REMOVE_ITEM unclaimed_tests tests/main.cpp)
+
+# Makes the program test_<group> from the unclaimed tests whose path below tests/ begins with `pattern`.
+function(graft_test_group group pattern library)
+    set(sources ${unclaimed_tests})
+    list(FILTER sources INCLUDE REGEX "^tests/${pattern}")
+    if(sources)
+        add_executable(test_${group} ${sources})
+        target_link_libraries(test_${group} PRIVATE graft_test_main ${library})
+        graft_unity_build(test_${group})
+        add_test(NAME ${group} COMMAND test_${group})
+        list(REMOVE_ITEM unclaimed_tests ${sources})
+    endif()
+    return(PROPAGATE unclaimed_tests)
+endfunction()
+
+graft_test_group(cli "cli/" graft_cli)
+graft_test_group(text "text/" graft::text)
+graft_test_group(io "io/" graft::io)
+graft_test_group(modules "(nn|adapters|optim|models|train)/" graft::text)
+graft_test_group(library "" graft::graft)
+
+file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp)
+foreach(source IN LISTS examples)
+    cmake_path(GET source STEM name)
+    add_executable(example_${name} ${source})
+    target_compile_definitions(example_${name} PRIVATE GRAFT_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+    target_link_libraries(example_${name} PRIVATE graft::text graft_own_flags)
+    add_test(NAME example_${name} COMMAND example_${name})
+endforeach()
+
+file(GLOB_RECURSE headers FOLLOW_SYMLINKS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include include/graft/*.hpp)
+add_library(headers_alone OBJECT EXCLUDE_FROM_ALL)
+foreach(header IN LISTS headers)
+    file(CONFIGURE OUTPUT headers_alone/${header}.cpp CONTENT "#include <${header}>\n")
+    target_sources(headers_alone PRIVATE ${PROJECT_BINARY_DIR}/headers_alone/${header}.cpp)
+endforeach()
+target_link_libraries(headers_alone PRIVATE graft::text graft_own_flags)
+# clang-tidy meets these headers in the tests already.
+set_target_properties(headers_alone PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_test(NAME headers_alone COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target headers_alone)
+set_tests_properties(headers_alone PROPERTIES RUN_SERIAL ON)
+
+add_test(NAME layers
+         COMMAND ${CMAKE_COMMAND} -DLIBRARY=${PROJECT_SOURCE_DIR}/include/graft
+                 -P ${CMAKE_CURRENT_LIST_DIR}/check_layers.cmake)

@@ -1,0 +1,99 @@
+// JSON parsing that is safe on any input.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+#include <graft/core/config.hpp>
+#include <graft/core/error.hpp>
+
+namespace graft {
+
+/// Copying, comparing and printing a value recurse, so deeper nesting could exhaust the stack.
+inline constexpr Index max_json_depth = 64;
+
+/// What a key that appears twice in one object means. Python keeps the last, so model files may rely on that.
+enum class RepeatedKeys { keep_last, refuse };
+
+namespace detail {
+
+/// Builds a value from the parser's events. The library's own hook for such checks takes quadratic time.
+class JsonBuilder {
+public:
+    using Json = nlohmann::json;
+
+    JsonBuilder(Json& root, std::string_view source, RepeatedKeys repeated)
+        : slot_(&root), source_(source), repeated_(repeated) {}
+
+    bool null() { return add(nullptr); }
+    bool boolean(bool value) { return add(value); }
+    bool number_integer(Json::number_integer_t value) { return add(value); }
+    bool number_unsigned(Json::number_unsigned_t value) { return add(value); }
+    bool number_float(Json::number_float_t value, const std::string&) { return add(value); }
+    bool string(std::string& value) { return add(std::move(value)); }
+    bool binary(Json::binary_t& value) { return add(std::move(value)); }
+
+    bool start_array(std::size_t) { return open(Json::array()); }
+    bool start_object(std::size_t) { return open(Json::object()); }
+    bool end_array() { return close(); }
+    bool end_object() { return close(); }
+
+    bool key(std::string& name) {
+        const auto [entry, is_new] = open_.back()->get_ref<Json::object_t&>().emplace(name, nullptr);
+        require(is_new || repeated_ == RepeatedKeys::keep_last, source_, ": the key \"", name, "\" appears twice");
+        slot_ = &entry->second;
+        return true;
+    }
+
+    [[noreturn]] bool parse_error(std::size_t, const std::string&, const Json::exception& error) const {
+        // Drop the library's error id, and its quotation of the input, which may be megabytes of binary data.
+        std::string_view cause = error.what();
+        cause.remove_prefix(cause.find("] ") + 2);
+        fail(source_, ": not valid JSON: ", cause.substr(0, cause.find("; last read")).substr(0, 200));
+    }
+
+private:
+    bool add(Json value) {
+        if (!open_.empty() && open_.back()->is_array()) slot_ = &open_.back()->emplace_back();
+        *slot_ = std::move(value);
+        return true;
+    }
+    bool open(Json container) {
+        require(std::ssize(open_) < max_json_depth, source_, ": JSON nested more than ", max_json_depth, " deep");
+        add(std::move(container));
+        open_.push_back(slot_);
+        return true;
+    }
+    bool close() {
+        open_.pop_back();
+        return true;
+    }
+
+    std::vector<Json*> open_;
+    Json* slot_;
+    std::string_view source_;
+    RepeatedKeys repeated_;
+};
+
+}  // namespace detail
+
+/// Parses `text`, which may begin with a UTF-8 byte-order mark. Errors begin with `source`.
+inline nlohmann::json parse_json(std::string_view text, std::string_view source,
+                                 RepeatedKeys repeated = RepeatedKeys::keep_last) {
+    require(!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff"), source,
+            ": the text is UTF-16; save it as UTF-8");
+    // The parser would take a zero byte for the end, and silently drop what follows.
+    require(text.find('\0') == std::string_view::npos, source,
+            ": not valid JSON: it holds zero bytes, so it is binary, damaged or not UTF-8");
+    nlohmann::json value;
+    detail::JsonBuilder builder{value, source, repeated};
+    nlohmann::json::sax_parse(text, &builder);
+    return value;
+}
+
+}  // namespace graft
