@@ -27,8 +27,8 @@ class JsonBuilder {
 public:
     using Json = nlohmann::json;
 
-    JsonBuilder(Json& root, std::string_view source, RepeatedKeys repeated)
-        : slot_(&root), source_(source), repeated_(repeated) {}
+    JsonBuilder(Json& root, std::string_view text, std::string_view source, RepeatedKeys repeated)
+        : slot_(&root), text_(text), source_(source), repeated_(repeated) {}
 
     bool null() { return add(nullptr); }
     bool boolean(bool value) { return add(value); }
@@ -54,6 +54,11 @@ public:
         // Drop the library's error id, and its quotation of the input, which may be megabytes of binary data.
         std::string_view cause = error.what();
         cause.remove_prefix(cause.find("] ") + 2);
+        // "Line 1" would mislead where the text is one line of a longer file.
+        constexpr std::string_view first_line = "parse error at line 1, ";
+        if (cause.starts_with(first_line) && text_.find('\n') == std::string_view::npos) {
+            cause.remove_prefix(first_line.size());
+        }
         fail(source_, ": not valid JSON: ", cause.substr(0, cause.find("; last read")).substr(0, 200));
     }
 
@@ -76,6 +81,7 @@ private:
 
     std::vector<Json*> open_;
     Json* slot_;
+    std::string_view text_;
     std::string_view source_;
     RepeatedKeys repeated_;
 };
@@ -91,7 +97,7 @@ inline nlohmann::json parse_json(std::string_view text, std::string_view source,
     require(text.find('\0') == std::string_view::npos, source,
             ": not valid JSON: it holds zero bytes, so it is binary, damaged or not UTF-8");
     nlohmann::json value;
-    detail::JsonBuilder builder{value, source, repeated};
+    detail::JsonBuilder builder{value, text, source, repeated};
     nlohmann::json::sax_parse(text, &builder);
     return value;
 }
