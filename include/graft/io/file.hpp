@@ -30,7 +30,7 @@ namespace graft {
     fail_system("cannot ", action, " ", path, ": ", cause.message());
 }
 
-/// A regular file. Reads give their own offset, so several threads may read at once.
+/// A regular file. Reads and writes give their own offset, so several threads may use it at once.
 class File {
 public:
     /// `flags` are those of open(2).
@@ -63,11 +63,12 @@ public:
         }
     }
 
-    void write(std::span<const std::byte> bytes) const {
+    void write(Index offset, std::span<const std::byte> bytes) const {
         while (!bytes.empty()) {
-            const Index count = ::write(descriptor_, bytes.data(), bytes.size());
+            const Index count = ::pwrite(descriptor_, bytes.data(), bytes.size(), offset);
             if (count < 0 && errno == EINTR) continue;
             if (count < 0) fail_on_file("write", path_);
+            offset += count;
             bytes = bytes.subspan(count);
         }
     }

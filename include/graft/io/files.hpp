@@ -59,7 +59,8 @@ public:
 
     void write(std::span<const std::byte> bytes) {
         begin_step();
-        temporary_.write(bytes);
+        temporary_.write(size_, bytes);
+        size_ += std::ssize(bytes);
         state_ = State::open;
     }
     void write(std::string_view text) { write(std::as_bytes(std::span{text})); }
@@ -81,6 +82,7 @@ private:
 
     std::filesystem::path path_;
     File temporary_;
+    Index size_ = 0;
     State state_ = State::open;
 };
 
