@@ -1,6 +1,7 @@
 // JSON parsing that is safe on any input.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -50,7 +51,7 @@ public:
         return true;
     }
 
-    [[noreturn]] bool parse_error(std::size_t, const std::string&, const Json::exception& error) const {
+    [[noreturn]] bool parse_error(std::size_t position, const std::string&, const Json::exception& error) const {
         // Drop the library's error id, and its quotation of the input, which may be megabytes of binary data.
         std::string_view cause = error.what();
         cause.remove_prefix(cause.find("] ") + 2);
@@ -59,10 +60,22 @@ public:
         if (cause.starts_with(first_line) && text_.find('\n') == std::string_view::npos) {
             cause.remove_prefix(first_line.size());
         }
-        fail(source_, ": not valid JSON: ", cause.substr(0, cause.find("; last read")).substr(0, 200));
+        fail(source_, ": not valid JSON: ", cause.substr(0, cause.find("; last read")).substr(0, 200),
+             excerpt(position));
     }
 
 private:
+    /// The few bytes around an error, with a question mark for each that a terminal might not show.
+    std::string excerpt(std::size_t position) const {
+        constexpr std::size_t reach = 16;
+        if (text_.empty()) return {};
+        std::string bytes{text_.substr(std::max(position, reach) - reach, 2 * reach)};
+        for (char& c : bytes) {
+            if (c < ' ' || c > '~') c = c == '\n' ? ' ' : '?';
+        }
+        return message(", near '", bytes, "'");
+    }
+
     bool add(Json value) {
         if (!open_.empty() && open_.back()->is_array()) slot_ = &open_.back()->emplace_back();
         *slot_ = std::move(value);
