@@ -1,0 +1,37 @@
+// A template comes with a downloaded model, so the time, memory and stack that it may use are bounded.
+#pragma once
+
+#include <cstddef>
+
+#include <graft/core/error.hpp>
+
+namespace graft::jinja {
+
+inline constexpr std::size_t max_source_bytes = std::size_t{256} << 10;
+/// Of the output and of every value on the way to it.
+inline constexpr std::size_t max_value_bytes = std::size_t{32} << 20;
+/// Of statements, expressions, macro calls and values.
+inline constexpr int max_nesting = 200;
+/// A step is one expression or statement, or bytes_per_step bytes that it reads or writes.
+inline constexpr std::size_t max_steps = 10'000'000;
+inline constexpr std::size_t bytes_per_step = 64;
+
+inline void require_size(std::size_t bytes) {
+    require(bytes <= max_value_bytes, "a value is over the limit of ", max_value_bytes, " bytes");
+}
+
+inline void require_nesting(int depth) { require(depth <= max_nesting, "nested more than ", max_nesting, " deep"); }
+
+/// Counts one level of recursion for as long as it lives.
+class Descent {
+public:
+    explicit Descent(int& depth) : depth_(depth) { require_nesting(++depth_); }
+    Descent(const Descent&) = delete;
+    Descent& operator=(const Descent&) = delete;
+    ~Descent() { --depth_; }
+
+private:
+    int& depth_;
+};
+
+}  // namespace graft::jinja

@@ -1,0 +1,122 @@
+// The first stage of a tokenizer: rewriting text before it is cut into words.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <utf8proc.h>
+
+#include <graft/text/tokenizer/pattern.hpp>
+#include <graft/text/tokenizer/spec.hpp>
+#include <graft/text/utf8.hpp>
+
+namespace graft::tokenization {
+
+/// NFC, NFD, NFKC or NFKD.
+struct NormalForm {
+    bool compose = true;
+    bool compatible = false;
+
+    std::string operator()(std::string_view text) const {
+        if (std::all_of(text.begin(), text.end(), utf8::is_ascii)) return std::string{text};
+        Codes codes = decomposed(text);
+        order_marks(codes);
+        std::string result;
+        result.reserve(text.size());
+        for (auto run = codes.begin(); run != codes.end();) {
+            // Nothing composes with U+11A7, but utf8proc drops it after a Hangul syllable, so it starts a new run.
+            const auto next = std::find(run + 1, codes.end(), 0x11A7);
+            const auto size = compose ? utf8proc_normalize_utf32(&*run, next - run, composition) : next - run;
+            for (auto code = run; code != run + size; ++code) utf8::append(result, static_cast<char32_t>(*code));
+            run = next;
+        }
+        return result;
+    }
+
+private:
+    using Codes = std::vector<utf8proc_int32_t>;
+    static constexpr auto composition = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+
+    Codes decomposed(std::string_view text) const {
+        const auto options = static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (compatible ? UTF8PROC_COMPAT : 0));
+        Codes codes;
+        codes.reserve(text.size());
+        std::array<utf8proc_int32_t, 18> parts{};  // U+FDFA has the longest decomposition.
+        for (std::size_t position = 0; position < text.size();) {
+            const auto [code, size] = utf8::at(text, position);
+            const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(code), parts.data(),
+                                                       std::ssize(parts), options, nullptr);
+            codes.insert(codes.end(), parts.begin(), parts.begin() + count);
+            position += size;
+        }
+        return codes;
+    }
+
+    /// utf8proc_map would do this by bubble sort, which is quadratic in a long run of combining marks.
+    static void order_marks(Codes& codes) {
+        const auto rank = [](utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; };
+        for (auto run = codes.begin(); run != codes.end();) {
+            run = std::find_if(run, codes.end(), rank);
+            const auto end = std::find_if_not(run, codes.end(), rank);
+            if (end - run > 1) std::stable_sort(run, end, [&](auto a, auto b) { return rank(a) < rank(b); });
+            run = end;
+        }
+    }
+};
+
+/// Replaces every match of a pattern. Normalizers and decoders spell it alike.
+class Replace {
+public:
+    explicit Replace(const Spec& spec) : pattern_(spec["pattern"]), content_(spec["content"].text()) {
+        spec.allow({"pattern", "content"});
+    }
+
+    std::string operator()(std::string_view text) const { return pattern_.replace(text, content_); }
+
+private:
+    Pattern pattern_;
+    std::string content_;
+};
+
+class Normalizer {
+public:
+    explicit Normalizer(const Spec& spec) {
+        for (const Spec& step : spec.steps("normalizers")) steps_.push_back(read_step(step));
+    }
+
+    std::string operator()(std::string_view text) const {
+        std::string result{text};
+        for (const Step& step : steps_) result = step(result);
+        return result;
+    }
+
+    /// Where a position in `text` lies once the text is normalized.
+    std::size_t moved(std::string_view text, std::size_t position) const {
+        return steps_.empty() ? position : (*this)(text.substr(0, position)).size();
+    }
+
+private:
+    using Step = std::function<std::string(std::string_view)>;
+
+    static Step read_step(const Spec& spec) {
+        const std::string type = spec.type();
+        if (type == "Replace") return Replace{spec};
+        if (type == "Prepend") {
+            spec.allow({"prepend"});
+            return [prefix = spec["prepend"].text()](std::string_view text) {
+                return text.empty() ? std::string{} : message(prefix, text);
+            };
+        }
+        if (type != "NFC" && type != "NFD" && type != "NFKC" && type != "NFKD") spec.refuse_type();
+        spec.allow({});
+        return NormalForm{.compose = type.ends_with('C'), .compatible = type.starts_with("NFK")};
+    }
+
+    std::vector<Step> steps_;
+};
+
+}  // namespace graft::tokenization

@@ -1,0 +1,82 @@
+// The stages of a tokenizer, put together.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <graft/core/tokens.hpp>
+#include <graft/text/tokenizer/added_tokens.hpp>
+#include <graft/text/tokenizer/bpe.hpp>
+#include <graft/text/tokenizer/detokenizer.hpp>
+#include <graft/text/tokenizer/normalizer.hpp>
+#include <graft/text/tokenizer/post_processor.hpp>
+#include <graft/text/tokenizer/pre_tokenizer.hpp>
+#include <graft/text/tokenizer/spec.hpp>
+#include <graft/text/tokenizer/vocabulary.hpp>
+
+namespace graft::tokenization {
+
+/// What turns a word into tokens. The other stages know only its Workspace and its encode.
+using Model = Bpe;
+
+/// Whether `range` shares a byte with one of `ranges`, which are in order.
+inline bool overlaps(std::span<const ByteRange> ranges, ByteRange range) {
+    auto next = std::partition_point(ranges.begin(), ranges.end(), [&](ByteRange r) { return r.end <= range.begin; });
+    next = std::find_if(next, ranges.end(), [](ByteRange r) { return r.size() > 0; });
+    return next != ranges.end() && next->begin < range.end;
+}
+
+struct Pipeline {
+    Vocabulary vocabulary;
+    Normalizer normalizer;
+    AddedTokens added;
+    PreTokenizer pre_tokenizer;
+    Model model;
+    PostProcessor post_processor;
+    Detokenizer detokenizer;
+
+    explicit Pipeline(const Spec& spec)
+        : vocabulary(checked(spec)["model"]["vocab"]),
+          normalizer(spec["normalizer"]),
+          added(spec["added_tokens"], vocabulary, normalizer),
+          pre_tokenizer(spec["pre_tokenizer"]),
+          model(spec["model"], vocabulary, added.control_ids()),
+          post_processor(spec["post_processor"], added.id_count()),
+          detokenizer(spec["decoder"]) {}
+
+    /// Appends the ids of a stretch of `text` that lies between the added tokens of the raw text.
+    void encode(std::string_view text, ByteRange stretch, std::span<const ByteRange> literal, std::vector<Token>& ids,
+                Model::Workspace& workspace) const {
+        const std::string_view raw = stretch.of(text);
+        const std::string normal = normalizer(raw);
+        const auto moved = [&](std::size_t position) {
+            return normalizer.moved(raw, std::clamp(position, stretch.begin, stretch.end) - stretch.begin);
+        };
+        // Few tokenizers look for control tokens after normalizing, so the ranges are moved only once one is found.
+        std::vector<ByteRange> moved_literal;
+        const auto is_literal = [&](ByteRange range) {
+            for (const ByteRange r : literal.subspan(moved_literal.size())) {
+                moved_literal.push_back({moved(r.begin), moved(r.end)});
+            }
+            return overlaps(moved_literal, range);
+        };
+        added.in_normalized_text().partition(normal, is_literal, [&](ByteRange range, const AddedToken* token) {
+            if (token != nullptr) return ids.push_back(token->id);
+            pre_tokenizer(range.of(normal), stretch.begin == 0 && range.begin == 0,
+                          [&](std::string_view word) { model.encode(word, ids, workspace); });
+        });
+    }
+
+private:
+    static const Spec& checked(const Spec& spec) {
+        spec.allow({"version", "added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor", "decoder"});
+        // The oldest files do not name their model.
+        if (const Spec model = spec["model"]; model["type"] && model.type() != "BPE") model.refuse_type();
+        return spec;
+    }
+};
+
+}  // namespace graft::tokenization
