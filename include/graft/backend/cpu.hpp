@@ -1,0 +1,266 @@
+// The CPU backend: threads, host memory, and the kernels of kernels/cpu behind the Backend seam.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <span>
+#include <vector>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+#include <graft/backend/backend.hpp>
+#include <graft/kernels/cpu/activation.hpp>
+#include <graft/kernels/cpu/attention.hpp>
+#include <graft/kernels/cpu/elementwise.hpp>
+#include <graft/kernels/cpu/loss.hpp>
+#include <graft/kernels/cpu/norm.hpp>
+#include <graft/kernels/cpu/product.hpp>
+#include <graft/kernels/cpu/rotary.hpp>
+#include <graft/kernels/cpu/update.hpp>
+#include <graft/kernels/cpu/weights.hpp>
+
+namespace graft {
+
+class HostChunks final : public ChunkSource {
+public:
+    std::byte* acquire(Index bytes) override {
+        void* const chunk = std::aligned_alloc(Pool::chunk_unit, bytes);
+#ifdef __linux__
+        // Products walk many rows at once, more than small pages' translations can cover. This is only advice.
+        if (chunk != nullptr) madvise(chunk, bytes, MADV_HUGEPAGE);
+#endif
+        return static_cast<std::byte*>(chunk);
+    }
+
+    void release(std::byte* chunk) override { std::free(chunk); }
+};
+
+struct CpuOptions {
+    /// 0 takes as many as OpenMP allows. Without OpenMP there is one.
+    int threads = 0;
+};
+
+inline namespace GRAFT_ISA {
+
+template <std::floating_point T>
+class Cpu final : public Runtime {
+public:
+    using Compute = T;
+    using Accum = T;
+    using Codec = cpu::Codec<T>;
+    using Part = ProjectionPart<Codec, T, T>;
+
+    /// The logits held at once: rows enough to repay packing the head's weight.
+    static constexpr Index loss_chunk_bytes = Index{48} << 20;
+    static constexpr int max_threads = 1024;
+
+    explicit Cpu(CpuOptions options = {})
+        : Runtime(std::make_unique<HostChunks>()),
+          team_{options.threads == 0 ? cpu::available_threads() : options.threads} {
+        require(team_.threads > 0 && team_.threads <= max_threads, "the number of threads must be from 1 to ",
+                max_threads, ", not ", team_.threads);
+        *step_counter() = 0;
+    }
+
+    int threads() const { return team_.threads; }
+    void synchronize() {}
+
+    template <std::semiregular U>
+    void copy(View<U> out, Input<U> in) {
+        team_.for_rows(out.rows, out.cols, [&](Index row) { std::copy_n(in[row], out.cols, out[row]); });
+    }
+    template <std::semiregular U>
+    void upload(View<U> out, Input<U> host) {
+        copy(out, host);
+    }
+    template <std::semiregular U>
+    void download(View<U> host, Input<U> in) {
+        copy(host, in);
+    }
+
+    void zero(View<T> out) { map(kernels::Fill{0}, out); }
+
+    template <class Function, cpu::MapInput<T>... Inputs>
+    void map(Function function, View<T> out, Inputs... inputs) {
+        cpu::map(team_, function, out, inputs...);
+    }
+
+    void sum(T* total, Input<T> values) { *total = cpu::sum<T>(values); }
+
+    void gather(View<T> out, Input<T> table, const Token* ids, Axis axis) { cpu::gather(team_, out, table, ids, axis); }
+
+    void scatter_add(View<T> table, Input<T> values, const Token* ids, Axis axis) {
+        cpu::scatter_add(team_, table, values, ids, axis);
+    }
+
+    template <StoragePolicy S, std::floating_point In>
+    void encode(typename S::View view, Index group, Index first, Index count, const In* values, float* scales) {
+        cpu::encode<S>(team_, view, group, first, count, values, scales);
+    }
+
+    template <NestedStorage S>
+    void encode_scales(typename S::View view, const float* scales, Index count) {
+        cpu::encode_scales<S>(team_, view, scales, count);
+    }
+
+    template <StoragePolicy S>
+    static Codec codec(std::byte* memory, Index rows, Index cols) {
+        return Codec::template of<S>(memory, rows, cols);
+    }
+    static Codec codec(Input<T> dense) { return Codec{dense}; }
+
+    void decode(View<T> out, const Codec& weight, const Token* ids) { cpu::decode_rows(team_, out, weight, ids); }
+
+    void squared_norms(T* out, const Codec& weight, Axis each) { cpu::squared_norms(team_, out, weight, each); }
+
+    void product(View<T> out, Input<T> a, Input<T> b, const ProductOptions& options) {
+        const Term term{options.transpose_a ? Strided::transposed(a) : Strided::of(a),
+                        Codec{b},
+                        options.transpose_b,
+                        0,
+                        static_cast<T>(options.scale),
+                        options.accumulate ? Write::add : Write::replace};
+        multiply(out, {&term, 1});
+    }
+
+    void product_diagonal(T* out, Input<T> a, Input<T> b) { cpu::product_diagonal(team_, out, a, b); }
+
+    void project(View<T> y, Input<T> x, std::span<const Part> parts) {
+        terms_.clear();
+        Index col = 0;
+        for (const Part& part : parts) {
+            terms_.push_back({Strided::of(x), part.weight, true, col, 1, Write::replace});
+            add_low_rank_term(part, true, col);
+            col += part.weight.rows();
+        }
+        multiply(y, terms_);
+    }
+
+    void project_back(View<T> dx, Input<T> dy, std::span<const Part> parts) {
+        terms_.clear();
+        Index col = 0;
+        for (const Part& part : parts) {
+            const Write write = terms_.empty() ? Write::replace : Write::add;
+            terms_.push_back({Strided::of(dy).from(0, col), part.weight, false, 0, 1, write});
+            add_low_rank_term(part, false, 0);
+            col += part.weight.rows();
+        }
+        multiply(dx, terms_);
+    }
+
+    void finish(View<T> out, Input<T> residual, const Affine<T, T>& x) {
+        team_.for_rows(out.rows, out.cols, [&](Index row) { cpu::finish_row(out, residual, x, row); });
+    }
+
+    void finish_backward(const AffineGradient<T, T>& dx, Input<T> dy, const Affine<T, T>& x) {
+        cpu::affine_backward(summing_team(dy.cols), dx, x, [&](Index row) { return dy[row]; });
+    }
+
+    void add_norm(View<T> normed, View<T> sum, Input<T> residual, const Affine<T, T>& pending,
+                  const NormWeights<T>& norm) {
+        cpu::add_norm(team_, normed, sum, residual, pending, norm);
+    }
+
+    void add_norm_backward(const NormGradients<T, T>& d, Input<T> sum, const Affine<T, T>& pending,
+                           const NormWeights<T>& norm) {
+        cpu::add_norm_backward(summing_team(sum.cols), d, sum, pending, norm);
+    }
+
+    void activate(View<T> y, const Affine<T, T>& x, Activation kind) {
+        kernels::with_activation(kind, [&]<Activation Kind>() { cpu::activate<Kind>(team_, y, x); });
+    }
+
+    void activate_backward(const AffineGradient<T, T>& dx, Input<T> dy, const Affine<T, T>& x, Activation kind) {
+        const cpu::Team& team = summing_team(dx.raw.cols);
+        kernels::with_activation(kind, [&]<Activation Kind>() { cpu::activate_backward<Kind>(team, dx, dy, x); });
+    }
+
+    void rotary_table(View<T> table, const RowId* rows, const T* frequencies) {
+        cpu::rotary_table(team_, table, rows, frequencies);
+    }
+
+    void rotary(View<T> y, const Affine<T, T>& x, Input<T> table, Index heads) {
+        cpu::rotary(team_, y, x, table, heads);
+    }
+
+    void rotary_backward(const AffineGradient<T, T>& dx, Input<T> dy, const Affine<T, T>& x, Input<T> table,
+                         Index heads) {
+        cpu::rotary_backward(summing_team(dy.cols), dx, dy, x, table, heads);
+    }
+
+    void attention(View<T> out, View<T> log_totals, const Qkv<const T>& in, const AttentionShape& shape,
+                   const Sequences& sequences) {
+        cpu::attention(team_with(cpu::QueryPanel<T>::scratch_bytes(shape)), out, log_totals, in, shape, sequences);
+    }
+
+    void attention_backward(const Qkv<T>& d, Input<T> d_out, Input<T> out, Input<T> log_totals, const Qkv<const T>& in,
+                            const AttentionShape& shape, const Sequences& sequences) {
+        const Ref<Buffer> memory = allocate(2 * out.size() * Index{sizeof(T)});
+        const Index width = 2 * shape.head_dim;
+        cpu::attention_backward(team_with(cpu::QueryPanel<T>::scratch_bytes(shape)), d, d_out, out, log_totals, in,
+                                shape, sequences,
+                                {reinterpret_cast<T*>(memory->data()), shape.heads * out.rows, width, width});
+    }
+
+    void dropout_keys(View<std::uint64_t> keys, std::uint64_t module, const RowId* rows) {
+        for (Index row = 0; row < keys.cols; ++row)
+            keys.data[row] = kernels::dropout_key(module, *step_counter(), rows, row);
+    }
+
+    void dropout(View<T> out, Input<T> in, const std::uint64_t* keys, kernels::DropoutMask mask, bool accumulate) {
+        cpu::dropout(team_, out, in, keys, mask, accumulate);
+    }
+
+    void cross_entropy(T* losses, View<T> gradient, Input<T> logits, const Token* labels, const T* weight) {
+        cpu::cross_entropy(team_, losses, gradient, logits, labels, *weight);
+    }
+
+    void begin_update(UpdateState* state, Input<T> gradients, double clip, const Schedule& schedule) {
+        state->advance(cpu::sum_of_squares(team_with(sizeof(double)), gradients.data, gradients.size()), clip,
+                       schedule);
+        ++*step_counter();
+    }
+
+    template <UpdateRule Rule>
+    void update(const Rule& rule, View<const Segment<T>> segments, T* gradients, View<T> moments,
+                const UpdateState* state) {
+        cpu::update(team_, rule, segments, gradients, moments, *state);
+    }
+
+private:
+    using Strided = cpu::Strided<T>;
+    using Term = cpu::Term<T>;
+    using Write = cpu::Write;
+
+    void add_low_rank_term(const Part& part, bool transposed, Index col) {
+        if (!part.low) return;
+        terms_.push_back(
+            {Strided::of(part.low), Codec{part.factor}, transposed, col, static_cast<T>(part.scale), Write::add});
+    }
+
+    void multiply(View<T> out, std::span<const Term> terms) {
+        cpu::multiply(team_with(cpu::Blocking<T>::scratch_bytes), out, terms);
+    }
+
+    // All kernels share one scratch area, which so stays in cache.
+    const cpu::Team& team_with(Index bytes_each) {
+        if (bytes_each > team_.bytes_each) {
+            bytes_each = round_up(bytes_each, Pool::alignment);
+            scratch_ = allocate(bytes_each * team_.threads);
+            team_ = {team_.threads, scratch_->data(), bytes_each};
+        }
+        return team_;
+    }
+
+    const cpu::Team& summing_team(Index cols) { return team_with(cpu::column_sum_bytes<T>(cols)); }
+
+    cpu::Team team_;
+    Ref<Buffer> scratch_;
+    std::vector<Term> terms_;
+};
+
+}  // namespace GRAFT_ISA
+}  // namespace graft

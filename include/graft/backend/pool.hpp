@@ -1,0 +1,128 @@
+// The allocator of every backend: best fit within a few large chunks, with neighbours joined when freed.
+//
+// It keeps its books on the host and never touches the memory, so the same logic serves a device.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <graft/core/config.hpp>
+#include <graft/core/error.hpp>
+
+namespace graft {
+
+/// Where a pool's chunks come from.
+class ChunkSource {
+public:
+    virtual ~ChunkSource() = default;
+    /// Null when there is not that much.
+    virtual std::byte* acquire(Index bytes) = 0;
+    virtual void release(std::byte* chunk) = 0;
+};
+
+struct MemoryUse {
+    Index live = 0;      // bytes in tensors and workspace now
+    Index peak = 0;      // the most that `live` has been
+    Index reserved = 0;  // bytes held from the system
+    Index requests = 0;  // how often the system was asked
+};
+
+class Pool {
+public:
+    static constexpr Index alignment = 256;
+    static constexpr Index chunk_unit = Index{2} << 20;
+
+    struct Block {
+        std::byte* data;
+        Index bytes;
+        std::byte* chunk;
+    };
+
+    explicit Pool(std::unique_ptr<ChunkSource> source) : source_(std::move(source)) {}
+    Pool(const Pool&) = delete;
+    Pool& operator=(const Pool&) = delete;
+    ~Pool() {
+        for (const Block& chunk : chunks_) source_->release(chunk.data);
+    }
+
+    Block allocate(Index bytes) {
+        bytes = round_up(std::max<Index>(bytes, 1), alignment);
+        auto best = free_.end();
+        for (auto gap = free_.begin(); gap != free_.end(); ++gap) {
+            if (gap->bytes >= bytes && (best == free_.end() || gap->bytes < best->bytes)) best = gap;
+        }
+        if (best == free_.end()) best = grow(bytes);
+
+        const Block block{best->data, bytes, best->chunk};
+        best->data += bytes;
+        best->bytes -= bytes;
+        if (best->bytes == 0) free_.erase(best);
+        use_.live += bytes;
+        use_.peak = std::max(use_.peak, use_.live);
+        return block;
+    }
+
+    void free(const Block& block) {
+        use_.live -= block.bytes;
+        const auto gap = insert_gap(block);
+        join_with_next(gap);
+        if (gap != free_.begin()) join_with_next(gap - 1);
+    }
+
+    const MemoryUse& use() const { return use_; }
+    void reset_peak() { use_.peak = use_.live; }
+
+private:
+    using Gap = std::vector<Block>::iterator;
+
+    Gap insert_gap(const Block& gap) {
+        return free_.insert(std::ranges::upper_bound(free_, gap.data, {}, &Block::data), gap);
+    }
+
+    void join_with_next(Gap gap) {
+        const auto next = gap + 1;
+        if (next == free_.end() || next->chunk != gap->chunk || next->data != gap->data + gap->bytes) return;
+        gap->bytes += next->bytes;
+        free_.erase(next);
+    }
+
+    // Idle chunks, all too small, are traded for one as large as their sum. So batches that grow leave no trail of
+    // useless chunks, and a repeated step soon stops asking.
+    Gap grow(Index bytes) {
+        const Index traded = release_idle_chunks();
+        const Index roomy = std::max({bytes, traded, std::min(use_.reserved / 2, 128 * chunk_unit)});
+        for (const Index wanted : {roomy, bytes}) {
+            const Index size = round_up(wanted, chunk_unit);
+            ++use_.requests;
+            std::byte* const data = source_->acquire(size);
+            if (data == nullptr) continue;
+            use_.reserved += size;
+            return insert_gap(chunks_.emplace_back(Block{data, size, data}));
+        }
+        fail_system("out of memory: asked for ", bytes, " bytes, with ", use_.live, " in use and ", use_.reserved,
+                    " held");
+    }
+
+    Index release_idle_chunks() {
+        const Index before = use_.reserved;
+        std::erase_if(chunks_, [&](const Block& chunk) {
+            const auto gap = std::ranges::lower_bound(free_, chunk.data, {}, &Block::data);
+            if (gap == free_.end() || gap->data != chunk.data || gap->bytes != chunk.bytes) return false;
+            free_.erase(gap);
+            source_->release(chunk.data);
+            use_.reserved -= chunk.bytes;
+            return true;
+        });
+        return before - use_.reserved;
+    }
+
+    std::unique_ptr<ChunkSource> source_;
+    std::vector<Block> chunks_;
+    std::vector<Block> free_;  // in order of address
+    MemoryUse use_;
+};
+
+}  // namespace graft

@@ -1,0 +1,116 @@
+// The part of a backend that is the same on every device: its memory, and the state that would otherwise be global.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <graft/backend/heap.hpp>
+#include <graft/backend/pool.hpp>
+#include <graft/core/shape.hpp>
+
+namespace graft {
+
+/// A block of the backend's memory.
+class Buffer final : public Shared {
+public:
+    Buffer(Pool& pool, Pool::Block block) : pool_(pool), block_(block) {}
+    ~Buffer() override { pool_.free(block_); }
+
+    std::byte* data() const { return block_.data; }
+    Index bytes() const { return block_.bytes; }
+
+    /// Raised by every write through graft. A backend never gives the same version twice, so one names both a
+    /// buffer and its contents.
+    std::uint64_t version = 0;
+
+private:
+    Pool& pool_;
+    Pool::Block block_;
+};
+
+/// A tensor's values, without their type.
+struct Array {
+    Ref<Buffer> buffer;
+    void* data = nullptr;
+    Shape shape;
+    Index stride = 0;
+};
+
+/// How ops behave at present.
+struct Mode {
+    bool recording = true;  // whether they build a graph
+    bool training = true;   // whether dropout drops
+    Array row_ids{};        // a RowId for each row of the batch at hand, if there is one
+};
+
+/// The autograd state of one backend.
+struct Tape {
+    std::uint64_t nodes_made = 0;
+    std::uint64_t writes = 0;
+    std::uint64_t parameter_writes = 0;
+    bool running = false;
+    std::vector<Ref<Shared>> ready;  // nodes that have a gradient and have yet to run
+};
+
+class Runtime {
+public:
+    Runtime(const Runtime&) = delete;
+    Runtime& operator=(const Runtime&) = delete;
+
+    Ref<Buffer> allocate(Index bytes) { return heap_.make<Buffer>(pool_, pool_.allocate(bytes)); }
+
+    const MemoryUse& memory() const { return pool_.use(); }
+    void reset_peak() { pool_.reset_peak(); }
+
+    Heap& heap() { return heap_; }
+    Mode& mode() { return mode_; }
+    Tape& tape() { return tape_; }
+
+    /// The number of optimizer steps so far, which dropout masks depend on. It lies in the backend's memory.
+    std::uint64_t* step_counter() const { return reinterpret_cast<std::uint64_t*>(step_counter_->data()); }
+
+protected:
+    explicit Runtime(std::unique_ptr<ChunkSource> source)
+        : pool_(std::move(source)), step_counter_(allocate(sizeof(std::uint64_t))) {}
+
+    ~Runtime() {
+        step_counter_ = {};
+        if (heap_.live_objects() == 0) return;
+        // Going on would leave those tensors pointing at freed memory, and a destructor cannot throw.
+        std::fputs("graft: a backend was destroyed before its tensors; declare it before them\n", stderr);
+        std::abort();
+    }
+
+private:
+    Pool pool_;
+    Heap heap_;
+    Ref<Buffer> step_counter_;
+    Mode mode_;
+    Tape tape_;
+};
+
+/// Sets a backend's mode until the end of the scope.
+class ModeScope {
+public:
+    ModeScope(Runtime& backend, Mode mode)
+        : backend_(backend), outer_(std::exchange(backend.mode(), std::move(mode))) {}
+    ModeScope(const ModeScope&) = delete;
+    ModeScope& operator=(const ModeScope&) = delete;
+    ~ModeScope() { backend_.mode() = std::move(outer_); }
+
+private:
+    Runtime& backend_;
+    Mode outer_;
+};
+
+/// Turns off recording and dropout until the end of the scope.
+class Inference : public ModeScope {
+public:
+    explicit Inference(Runtime& backend) : ModeScope(backend, {.recording = false, .training = false}) {}
+};
+
+}  // namespace graft

@@ -1,0 +1,92 @@
+// The plain structs that cross the backend seam. Every pointer in them is to the backend's memory.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+
+#include <graft/core/numbers.hpp>
+#include <graft/core/view.hpp>
+
+namespace graft {
+
+/// out = scale · op(a) · op(b), or out += that.
+struct ProductOptions {
+    bool transpose_a = false;
+    bool transpose_b = false;
+    double scale = 1;
+    bool accumulate = false;
+};
+
+/// A projection's result before its last step, raw ⊙ gain + bias, which the next kernel applies as it reads.
+/// gain and bias have one entry a column, and either may be null.
+template <Real T, std::floating_point Accum>
+struct Affine {
+    View<const T> raw;
+    const Accum* gain = nullptr;
+    const Accum* bias = nullptr;
+};
+
+/// Where the gradients of an Affine's parts are written; gain and bias may be null. Only a gain's gradient
+/// reads the Affine's raw values.
+template <Real T, std::floating_point Accum>
+struct AffineGradient {
+    View<T> raw;
+    Accum* gain = nullptr;
+    Accum* bias = nullptr;
+};
+
+/// RMS norm, or layer norm if `centered`. The bias may be null.
+template <std::floating_point Accum>
+struct NormWeights {
+    const Accum* weight;
+    const Accum* bias;
+    double epsilon;
+    bool centered;
+};
+
+/// The gradients of y = norm(sum), where sum = residual + pending.
+template <Real T, std::floating_point Accum>
+struct NormGradients {
+    View<const T> normed;              // given
+    View<const T> sum;                 // given, or empty
+    View<T> residual;                  // written; may be the memory of `sum`
+    AffineGradient<T, Accum> pending;  // written unless empty; without a gain, raw is the memory of `residual`
+    Accum* weight = nullptr;           // written unless null
+    Accum* bias = nullptr;             // written unless null
+};
+
+struct AttentionShape {
+    Index heads;
+    Index kv_heads;
+    Index head_dim;
+    double scale;
+    bool causal = true;
+    Index window = 0;  // query i sees keys i - window < j; 0 is unlimited
+
+    GRAFT_HOST_DEVICE Index query_cols() const { return heads * head_dim; }
+    GRAFT_HOST_DEVICE Index key_cols() const { return kv_heads * head_dim; }
+    GRAFT_HOST_DEVICE Index fused_cols() const { return query_cols() + 2 * key_cols(); }
+};
+
+/// Examples of unequal length, laid end to end: example i owns rows offsets[i] to offsets[i + 1].
+struct Sequences {
+    const std::int32_t* offsets;
+    Index count;
+    Index longest;
+    Index past = 0;  // keys that precede the first query; only with a single sequence
+};
+
+template <class T>
+requires Real<std::remove_const_t<T>>
+struct Qkv {
+    View<T> q, k, v;
+
+    /// The parts of a matrix whose rows are [q | k | v].
+    static Qkv split(View<T> fused, const AttentionShape& shape) {
+        const Index keys = shape.key_cols();
+        return {fused.col_range(0, shape.query_cols()), fused.col_range(shape.query_cols(), keys),
+                fused.col_range(shape.query_cols() + keys, keys)};
+    }
+};
+
+}  // namespace graft

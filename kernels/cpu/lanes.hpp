@@ -1,0 +1,72 @@
+// Loops over a row, a vector at a time. The last, short vector runs the same body, so no kernel has a scalar twin
+// and no element's result depends on where it lies.
+#pragma once
+
+#include <algorithm>
+
+#include <graft/kernels/cpu/simd.hpp>
+
+namespace graft::cpu {
+inline namespace GRAFT_ISA {
+
+template <std::floating_point T>
+struct WholeVector {
+    Index first;
+
+    Simd<T> load(const T* row, T = 0) const { return Simd<T>::load(row + first); }
+    void store(T* row, Simd<T> value) const { value.store(row + first); }
+};
+
+template <std::floating_point T>
+struct ShortVector {
+    Index first;
+    Index count;
+
+    [[gnu::noinline]] Simd<T> load(const T* row, T padding = 0) const {
+        T lanes[Simd<T>::width];
+        std::fill_n(lanes, Simd<T>::width, padding);
+        std::copy_n(row + first, count, lanes);
+        return Simd<T>::load(lanes);
+    }
+
+    [[gnu::noinline]] void store(T* row, Simd<T> value) const {
+        T lanes[Simd<T>::width];
+        value.store(lanes);
+        std::copy_n(lanes, count, row + first);
+    }
+};
+
+/// Calls body(at) for each vector of a row; at.load(row) and at.store(row, value) reach its elements.
+template <std::floating_point T, class Body>
+[[gnu::flatten]] void for_vectors(Index count, Body body) {
+    Index first = 0;
+    for (; first + Simd<T>::width <= count; first += Simd<T>::width) body(WholeVector<T>{first});
+    if (first < count) body(ShortVector<T>{first, count - first});
+}
+
+template <std::floating_point T>
+T dot(const T* a, const T* b, Index count) {
+    Simd<T> total(0);
+    for_vectors<T>(count, [&](auto at) { total = fma(at.load(a), at.load(b), total); });
+    return total.sum();
+}
+
+template <std::floating_point T>
+T sum_row(const T* row, Index count) {
+    Simd<T> total(0);
+    for_vectors<T>(count, [&](auto at) { total = total + at.load(row); });
+    return total.sum();
+}
+
+template <std::floating_point T>
+void copy_row(T* to, const T* from, Index count) {
+    for_vectors<T>(count, [=](auto at) { at.store(to, at.load(from)); });
+}
+
+template <std::floating_point T>
+void add_row(T* to, const T* from, Index count) {
+    for_vectors<T>(count, [=](auto at) { at.store(to, at.load(to) + at.load(from)); });
+}
+
+}  // namespace GRAFT_ISA
+}  // namespace graft::cpu

@@ -1,0 +1,145 @@
+// One vector type for AVX2, AVX-512, NEON and whatever else Eigen knows. No other file names Eigen's packets or an
+// instruction set.
+#pragma once
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"  // packets as template arguments
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC 12 misreads its own AVX-512 intrinsics
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <cstring>
+
+#include <Eigen/Core>
+
+#include <graft/core/config.hpp>
+
+namespace graft::cpu {
+inline namespace GRAFT_ISA {
+
+namespace packets = Eigen::internal;
+
+template <std::floating_point T>
+struct Simd {
+    using Packet = typename packets::packet_traits<T>::type;
+    static constexpr int width = packets::packet_traits<T>::size;
+#if defined(__AVX512F__) || defined(__aarch64__)
+    static constexpr int registers = 32;
+#else
+    static constexpr int registers = 16;
+#endif
+
+    Packet packet;
+
+    Simd() = default;
+    explicit Simd(T value) : packet(packets::pset1<Packet>(value)) {}
+
+    static Simd of(Packet packet) {
+        Simd result;
+        result.packet = packet;
+        return result;
+    }
+    static Simd load(const T* from) { return of(packets::ploadu<Packet>(from)); }
+    void store(T* to) const { packets::pstoreu(to, packet); }
+
+    /// first, first + 1, first + 2, ...
+    static Simd counting_from(T first) { return of(packets::plset<Packet>(first)); }
+
+    T sum() const { return packets::predux(packet); }
+    T largest() const { return packets::predux_max(packet); }
+
+    friend Simd operator+(Simd a, Simd b) { return of(packets::padd(a.packet, b.packet)); }
+    friend Simd operator-(Simd a, Simd b) { return of(packets::psub(a.packet, b.packet)); }
+    friend Simd operator*(Simd a, Simd b) { return of(packets::pmul(a.packet, b.packet)); }
+    friend Simd operator/(Simd a, Simd b) { return of(packets::pdiv(a.packet, b.packet)); }
+    friend Simd operator-(Simd a) { return of(packets::pnegate(a.packet)); }
+    friend Simd fma(Simd a, Simd b, Simd c) { return of(packets::pmadd(a.packet, b.packet, c.packet)); }
+    friend Simd max(Simd a, Simd b) { return of(packets::pmax(a.packet, b.packet)); }
+    friend Simd sqrt(Simd x) { return of(packets::psqrt(x.packet)); }
+    friend Simd tanh(Simd x) {
+        return x.each([](T lane) { return std::tanh(lane); });
+    }
+
+    friend Simd if_above(Simd value, Simd bound, Simd above, Simd otherwise) {
+        return of(packets::pselect(packets::pcmp_lt(bound.packet, value.packet), above.packet, otherwise.packet));
+    }
+
+    /// Exactly 0 below e⁻⁶⁰, which keeps subnormals, and their stalls, out of the products that follow a softmax.
+    friend Simd exp(Simd x) {
+        const Packet negligible = packets::pcmp_lt(x.packet, packets::pset1<Packet>(-60));
+        return of(packets::pandnot(packets::pexp(packets::pandnot(x.packet, negligible)), negligible));
+    }
+
+    friend Simd erf(Simd x) {
+        if constexpr (std::same_as<T, float>) {
+            // Abramowitz and Stegun 7.1.26, within 1.5e-7. Eigen keeps its own erf among its unsupported modules.
+            const Simd t = Simd(1) / fma(Simd(0.3275911F), max(x, -x), Simd(1));
+            Simd series(1.061405429F);
+            for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
+                series = fma(series, t, Simd(term));
+            }
+            const Simd magnitude = Simd(1) - series * t * exp(-x * x);
+            return if_above(x, Simd(0), magnitude, -magnitude);
+        } else {
+            return x.each([](T lane) { return std::erf(lane); });
+        }
+    }
+
+    /// Transposes a square of width × width elements.
+    static void transpose(const T* from, Index from_stride, T* to, Index to_stride) {
+        packets::PacketBlock<Packet, width> square;
+#pragma GCC unroll 16
+        for (int i = 0; i < width; ++i) square.packet[i] = load(from + i * from_stride).packet;
+        packets::ptranspose(square);
+#pragma GCC unroll 16
+        for (int i = 0; i < width; ++i) of(square.packet[i]).store(to + i * to_stride);
+    }
+
+private:
+    template <std::invocable<T> F>
+    Simd each(F function) const {
+        T lanes[width];
+        store(lanes);
+        for (T& lane : lanes) lane = function(lane);
+        return load(lanes);
+    }
+};
+
+/// Looks up a vector's worth of 4-bit codes, the high half of each byte first, in a table of 16 floats. Eigen has
+/// no table lookup, so this is the one operation written for each instruction set.
+inline Simd<float> lookup_nibbles(const std::uint8_t* codes, const float* table) {
+    [[maybe_unused]] const auto word = [&](Index index) {
+        std::int32_t bits = 0;
+        std::memcpy(&bits, codes + 4 * index, sizeof bits);
+        return bits;
+    };
+#if defined(EIGEN_VECTORIZE_AVX512)
+    const __m512i words = _mm512_mask_set1_epi32(_mm512_set1_epi32(word(0)), 0xff00, word(1));
+    const __m512i shifts = _mm512_setr_epi32(4, 0, 12, 8, 20, 16, 28, 24, 4, 0, 12, 8, 20, 16, 28, 24);
+    return Simd<float>::of(_mm512_permutexvar_ps(_mm512_srlv_epi32(words, shifts), _mm512_loadu_ps(table)));
+#elif defined(EIGEN_VECTORIZE_AVX2)
+    const __m256i index = _mm256_srlv_epi32(_mm256_set1_epi32(word(0)), _mm256_setr_epi32(4, 0, 12, 8, 20, 16, 28, 24));
+    const __m256 low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), index);
+    const __m256 high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), index);
+    return Simd<float>::of(_mm256_blendv_ps(low, high, _mm256_castsi256_ps(_mm256_slli_epi32(index, 28))));
+#elif defined(__aarch64__) && defined(EIGEN_VECTORIZE_NEON)
+    const uint32x4_t pair = vdupq_n_u32(codes[0] | codes[1] << 8);
+    const uint32x4_t index = vandq_u32(vshlq_u32(pair, int32x4_t{-4, 0, -12, -8}), vdupq_n_u32(15));
+    const uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), index, 0x04040404);
+    const uint8x16x4_t entries = vld1q_u8_x4(reinterpret_cast<const std::uint8_t*>(table));
+    return Simd<float>::of(vreinterpretq_f32_u8(vqtbl4q_u8(entries, vreinterpretq_u8_u32(bytes))));
+#else
+    float lanes[Simd<float>::width];
+    for (int i = 0; i < Simd<float>::width; ++i) lanes[i] = table[(codes[i / 2] >> (i % 2 == 0 ? 4 : 0)) & 15];
+    return Simd<float>::load(lanes);
+#endif
+}
+
+}  // namespace GRAFT_ISA
+}  // namespace graft::cpu
+
+#pragma GCC diagnostic pop

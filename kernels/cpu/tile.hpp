@@ -1,0 +1,120 @@
+// The register tile under every product on the CPU: frozen weights, rank-sized factors and attention.
+//
+// c += a · b, where elements of a are broadcast straight from where they lie, with any strides, and rows of b are
+// loaded as vectors. So only b ever needs packing.
+#pragma once
+
+#include <algorithm>
+
+#include <graft/core/view.hpp>
+#include <graft/kernels/cpu/lanes.hpp>
+
+namespace graft::cpu {
+inline namespace GRAFT_ISA {
+
+/// The tile's sums fill three quarters of the registers; the rest hold a row of b and an element of a.
+template <std::floating_point T>
+struct Tile {
+    static constexpr int rows = Simd<T>::registers == 32 ? 8 : 6;
+    static constexpr int vectors = Simd<T>::registers == 32 ? 3 : 2;
+    static constexpr Index cols = Index{vectors} * Simd<T>::width;
+};
+
+/// The left operand: element (row, k) is data[row * row_step + k * depth_step].
+template <std::floating_point T>
+struct Strided {
+    const T* data;
+    Index row_step;
+    Index depth_step;
+
+    static Strided of(View<const T> matrix) { return {matrix.data, matrix.stride, 1}; }
+    static Strided transposed(View<const T> matrix) { return {matrix.data, 1, matrix.stride}; }
+
+    Strided from(Index row, Index k) const { return {data + row * row_step + k * depth_step, row_step, depth_step}; }
+};
+
+/// The right operand, as panels of Tile::cols columns. Its rows must be readable to the end of their last vector.
+template <std::floating_point T>
+struct Panels {
+    const T* data;
+    Index depth;
+    Index depth_step;
+    Index panel_step;
+
+    /// Panel after panel, each contiguous.
+    static Panels packed(const T* data, Index depth) { return {data, depth, Tile<T>::cols, depth * Tile<T>::cols}; }
+    static Panels of(View<const T> matrix) { return {matrix.data, matrix.rows, matrix.stride, Tile<T>::cols}; }
+};
+
+enum class Write { replace, add };
+
+template <int Vectors, std::floating_point T>
+[[gnu::noinline]] void multiply_tile(const View<T>& c, const Strided<T>& a, const Panels<T>& b, T scale, Write write) {
+    using V = Simd<T>;
+    constexpr int rows = Tile<T>::rows;
+    V sums[rows][Vectors];
+    const T* a_rows[rows];
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i) {
+        // A short tile repeats its last row, and stores it once.
+        const Index row = std::min<Index>(i, c.rows - 1);
+        a_rows[i] = a.data + row * a.row_step;
+#pragma GCC unroll 4
+        for (int j = 0; j < Vectors; ++j) {
+            sums[i][j] = V(0);
+            __builtin_prefetch(c[row] + j * V::width, 1);
+        }
+    }
+
+    const T* b_row = b.data;
+    const Index a_step = a.depth_step;
+    const Index b_step = b.depth_step;
+    for (Index k = 0, left = b.depth; left > 0; --left, k += a_step, b_row += b_step) {
+        V b_values[Vectors];
+#pragma GCC unroll 4
+        for (int j = 0; j < Vectors; ++j) b_values[j] = V::load(b_row + j * V::width);
+#pragma GCC unroll 8
+        for (int i = 0; i < rows; ++i) {
+            const V a_value(a_rows[i][k]);
+#pragma GCC unroll 4
+            for (int j = 0; j < Vectors; ++j) sums[i][j] = fma(a_value, b_values[j], sums[i][j]);
+        }
+    }
+
+    const bool whole = c.rows == rows && c.cols == Index{Vectors} * V::width;
+    T edge[rows][Vectors * V::width];
+    T* const out = whole ? c.data : edge[0];
+    const Index stride = whole ? c.stride : Index{Vectors} * V::width;
+    const bool add = whole && write == Write::add;
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i) {
+#pragma GCC unroll 4
+        for (int j = 0; j < Vectors; ++j) {
+            T* const place = out + i * stride + j * V::width;
+            fma(sums[i][j], V(scale), add ? V::load(place) : V(0)).store(place);
+        }
+    }
+    if (whole) return;
+    for (Index i = 0; i < c.rows; ++i) (write == Write::add ? add_row<T> : copy_row<T>)(c[i], edge[i], c.cols);
+}
+
+/// c = scale · a · b, or c += that, for a b that fits the second-level cache.
+template <std::floating_point T>
+void multiply_block(View<T> c, Strided<T> a, Panels<T> b, Write write, std::type_identity_t<T> scale = 1) {
+    for (Index row = 0; row < c.rows; row += Tile<T>::rows) {
+        const View<T> strip = c.row_range(row, std::min<Index>(Tile<T>::rows, c.rows - row));
+        const Strided<T> a_strip = a.from(row, 0);
+        Panels<T> panel = b;
+        for (Index col = 0; col < c.cols; col += Tile<T>::cols, panel.data += b.panel_step) {
+            const View<T> tile = strip.col_range(col, std::min(Tile<T>::cols, c.cols - col));
+            switch (ceil_div(tile.cols, Simd<T>::width)) {
+                case 1: multiply_tile<1>(tile, a_strip, panel, scale, write); break;
+                case 2: multiply_tile<2>(tile, a_strip, panel, scale, write); break;
+                default: multiply_tile<Tile<T>::vectors>(tile, a_strip, panel, scale, write);
+            }
+        }
+    }
+}
+
+}  // namespace GRAFT_ISA
+}  // namespace graft::cpu
