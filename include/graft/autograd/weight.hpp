@@ -1,0 +1,118 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include <graft/autograd/create.hpp>
+#include <graft/quant/any_storage.hpp>
+
+namespace graft {
+
+/// A linear layer's matrix is [outputs, inputs]. An embedding's is [inputs, outputs], with one-hot inputs.
+enum class Layout { linear, embedding };
+
+/// A frozen matrix in some storage. Copies share its memory.
+template <Backend B>
+class Weight {
+public:
+    using Device = B;
+    using Accum = typename B::Accum;
+
+    template <Storage S, Real T>
+    Weight(const Tensor<B, T>& values, S storage, Layout layout = Layout::linear)
+        : Weight(values.backend(), values.shape(), storage, std::same_as<T, bf16>,
+                 [flat = flatten(values)](Index first, Index count) {
+                     return flat.detached_slice(Axis::cols, first, count);
+                 }) {
+        layout_ = layout;
+    }
+
+    /// Encodes piece by piece, so the dense matrix need never exist. piece(first, count) returns a tensor with those
+    /// elements of it, in row-major order.
+    template <Storage S, std::invocable<Index, Index> Piece>
+    Weight(B& backend, const Shape& shape, S storage, bool source_is_bf16, Piece piece) : shape_(shape) {
+        require(shape.rank() == 2 && shape.size() > 0, "a weight must be a matrix with values in it, not ", shape);
+        resolve<typename B::Compute>(storage, source_is_bf16,
+                                     [&]<StoragePolicy Policy>(Policy) { encode<Policy>(backend, piece); });
+    }
+
+    /// The same memory, read the other way: how a head is tied to an embedding.
+    Weight as(Layout layout) const {
+        Weight result = *this;
+        result.layout_ = layout;
+        return result;
+    }
+
+    B& backend() const { return bytes_.backend(); }
+    const Shape& shape() const { return shape_; }
+    Layout layout() const { return layout_; }
+    Index inputs() const { return shape_[layout_ == Layout::linear ? 1 : 0]; }
+    Index outputs() const { return shape_[layout_ == Layout::linear ? 0 : 1]; }
+    Index bytes() const { return bytes_.size(); }
+    std::uint64_t version() const { return bytes_.version(); }
+    const typename B::Codec& codec() const { return codec_; }
+    const Array& array() const { return bytes_.array(); }
+
+    /// The values that the stored bits stand for.
+    WideTensor<B> decode() const {
+        WideTensor<B> values{backend(), shape_};
+        backend().decode(values.write(), codec_, nullptr);
+        return values;
+    }
+
+    /// Whether the values are stored as Accum and seen by nothing else, so that edit() needs no copy.
+    bool editable() const { return wide_ && bytes_.unique(); }
+
+    /// The values, to be changed. Unless editable(), this weight first becomes a dense copy of its own.
+    View<Accum> edit() {
+        if (!editable()) {
+            Tensor<B, std::byte> wide{backend(), {DenseOf<Accum>::bytes(shape_[0], shape_[1])}};
+            backend().decode(as_matrix(wide), codec_, nullptr);
+            adopt<DenseOf<Accum>>(std::move(wide));
+        }
+        return as_matrix(bytes_);
+    }
+
+private:
+    template <Real T>
+    static WideTensor<B> flatten(const Tensor<B, T>& values) {
+        const auto packed = values.view().contiguous() ? values_as<Accum>(values) : copy_as<Accum>(values);
+        return packed.detached_reshape({values.size()});
+    }
+
+    View<Accum> as_matrix(const Tensor<B, std::byte>& bytes) const {
+        return {reinterpret_cast<Accum*>(bytes.write().data), shape_[0], shape_[1], shape_[1]};
+    }
+
+    template <StoragePolicy S>
+    void adopt(Tensor<B, std::byte> bytes) {
+        bytes_ = std::move(bytes);
+        codec_ = B::template codec<S>(bytes_.write().data, shape_[0], shape_[1]);
+        wide_ = std::same_as<S, DenseOf<Accum>>;
+    }
+
+    template <StoragePolicy S>
+    void encode(B& backend, auto& piece) {
+        adopt<S>({backend, {S::bytes(shape_[0], shape_[1])}});
+        const typename S::View view = S::view(bytes_.write().data, shape_[0], shape_[1]);
+        const Index size = shape_.size();
+        const Index group = S::group(shape_[1]);
+        const Index piece_size = round_up(Index{1} << 19, group);
+        const Tensor<B, float> scales{backend, {NestedStorage<S> ? ceil_div(size, group) : 0}};
+        for (Index first = 0; first < size; first += piece_size) {
+            const Index count = std::min(piece_size, size - first);
+            backend.template encode<S>(view, group, first, count, piece(first, count).view().data, scales.write().data);
+        }
+        if constexpr (NestedStorage<S>) backend.template encode_scales<S>(view, scales.view().data, scales.size());
+    }
+
+    Tensor<B, std::byte> bytes_;
+    typename B::Codec codec_;
+    Shape shape_;
+    Layout layout_ = Layout::linear;
+    bool wide_ = false;
+};
+
+}  // namespace graft

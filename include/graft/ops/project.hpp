@@ -1,0 +1,204 @@
+// Several adapted projections of one input, as one node:  raw = x·Wᵀ + s · (dropout(x)·Aᵀ)·Bᵀ  for each.
+//
+// The low-rank term rides in the frozen product, forward and backward, and W stays in its storage throughout.
+#pragma once
+
+#include <algorithm>
+#include <memory_resource>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <graft/autograd/weight.hpp>
+#include <graft/ops/dropout.hpp>
+#include <graft/ops/projected.hpp>
+#include <graft/ops/reshape.hpp>
+
+namespace graft {
+
+/// The update scale · b · a, with a of [rank, inputs] and b of [outputs, rank]. Undefined factors mean none.
+template <Backend B>
+struct LowRank {
+    WideTensor<B> a{};
+    WideTensor<B> b{};
+    double scale = 1;
+    Dropout dropout{};
+
+    Index rank() const { return a ? a.rows() : 0; }
+
+    void require_fits(const Weight<B>& weight) const {
+        if (!a) return;
+        require(a.shape() == Shape{rank(), weight.inputs()} && b.shape() == Shape{weight.outputs(), rank()},
+                "factors of ", b.shape(), " and ", a.shape(), " do not fit a weight of ", weight.shape());
+    }
+};
+
+/// All that a layer computes: gain ⊙ (W·x + low-rank term) + bias.
+template <Backend B>
+struct Projection {
+    Weight<B> weight;
+    WideTensor<B> bias{};
+    LowRank<B> low_rank{};
+    WideTensor<B> gain{};
+};
+
+namespace detail {
+
+template <Backend B>
+class ProjectOp {
+public:
+    ProjectOp(const Tensor<B>& x, std::span<const Projection<B>> projections)
+        : backend_(x.backend()), dx_(x), branches_(backend_.heap().resource()) {
+        branches_.reserve(projections.size());
+        bool any_tracked = tracked(x);
+        for (const auto& [weight, bias, term, gain] : projections) {
+            require(weight.layout() == Layout::linear && weight.inputs() == x.cols(),
+                    "project: cannot apply a weight of ", weight.shape(), " to an input of ", x.shape());
+            require(&weight.backend() == &backend_of("project", x, term.a, term.b),
+                    "project: its inputs are on different backends");
+            term.require_fits(weight);
+            branches_.push_back({weight, weight.version(), keep(term.a), keep(term.b), Gradient{term.a},
+                                 Gradient{term.b}, RowMask<B>{backend_, term.dropout, x.rows()}, term.scale, outputs_,
+                                 ranks_, term.rank()});
+            outputs_ += weight.outputs();
+            ranks_ += term.rank();
+            any_tracked = any_tracked || tracked(term.a, term.b);
+            if (tracked(term.a)) x_ = save(x);
+        }
+        tracked_ = any_tracked;
+    }
+
+    bool is_tracked() const { return tracked_; }
+
+    Tensor<B> forward(const Tensor<B>& x) {
+        reduce_rank(x);
+        Parts parts = no_parts();
+        for (const Branch& branch : branches_) {
+            parts.push_back(
+                {branch.weight.codec(), branch.columns_of(low_).view(), branch.b.get().view(), branch.scale});
+        }
+        Tensor<B> y{backend_, x.shape().with_cols(outputs_)};
+        backend_.project(y.write(), x.view(), parts);
+        return y;
+    }
+
+    void operator()(const Tensor<B>& dy) const {
+        const Tensor<B> d_low = factor_gradients(dy);
+        if (!dx_) return;
+
+        // A mask stands between A and x, so a term with dropout cannot ride in the frozen product.
+        Parts parts = no_parts();
+        for (const Branch& branch : branches_) {
+            require_unchanged(branch.weight.version(), branch.weight_version);
+            const Tensor<B> riding = branch.mask ? Tensor<B>{} : branch.columns_of(d_low);
+            parts.push_back({branch.weight.codec(), riding.view(), branch.a.get().view()});
+        }
+        const Tensor<B> dx = dx_.room();
+        backend_.project_back(dx.write(), dy.view(), parts);
+        for (const Branch& branch : branches_) {
+            if (!branch.mask) continue;
+            const Tensor<B> d_dropped = dx_.room();
+            backend_.product(d_dropped.write(), branch.columns_of(d_low).view(), branch.a.get().view(), {});
+            branch.mask.add_to(dx, d_dropped);
+        }
+        dx_.add(dx);
+    }
+
+private:
+    using Accum = typename B::Accum;
+    using Parts = std::pmr::vector<typename B::Part>;
+
+    struct Branch {
+        Weight<B> weight;
+        std::uint64_t weight_version;
+        Saved<B, Accum> a, b;
+        Gradient<B, Accum> da, db;
+        RowMask<B> mask;
+        double scale;
+        Index first_output, first_rank, rank;
+
+        Tensor<B> columns_of(const Tensor<B>& low) const {
+            return rank > 0 ? low.detached_slice(Axis::cols, first_rank, rank) : Tensor<B>{};
+        }
+    };
+
+    Parts no_parts() const {
+        Parts parts{backend_.heap().resource()};
+        parts.reserve(branches_.size());
+        return parts;
+    }
+
+    /// low = dropout(x)·Aᵀ for every branch, side by side; in one product, unless they see different masks.
+    void reduce_rank(const Tensor<B>& x) {
+        if (ranks_ == 0) return;
+        low_ = {backend_, {x.rows(), ranks_}};
+        const bool masked = std::ranges::any_of(branches_, [](const Branch& branch) { return !!branch.mask; });
+        Parts factors = no_parts();
+        for (const Branch& branch : branches_) {
+            if (branch.rank == 0) continue;
+            factors.push_back({B::codec(branch.a.get().view())});
+            if (masked)
+                backend_.project(branch.columns_of(low_).write(), branch.mask.apply(x).view(), {&factors.back(), 1});
+        }
+        if (!masked) backend_.project(low_.write(), x.view(), factors);
+    }
+
+    /// dB = s·dyᵀ·low, d_low = s·dy·B and dA = d_lowᵀ·dropout(x). Returns d_low.
+    Tensor<B> factor_gradients(const Tensor<B>& dy) const {
+        if (ranks_ == 0) return {};
+        Tensor<B> d_low{backend_, low_.shape()};
+        for (const Branch& branch : branches_) {
+            if (branch.rank == 0) continue;
+            const auto dy_part = dy.view().col_range(branch.first_output, branch.weight.outputs());
+            backend_.product(branch.columns_of(d_low).write(), dy_part, branch.b.get().view(), {.scale = branch.scale});
+            if (!branch.db) continue;
+            backend_.product(branch.db.sum(), dy_part, branch.columns_of(low_).view(),
+                             {.transpose_a = true, .scale = branch.scale, .accumulate = true});
+        }
+        const Tensor<B> x = x_.get();
+        for (const Branch& branch : branches_) {
+            if (!branch.da) continue;
+            backend_.product(branch.da.sum(), branch.columns_of(d_low).view(), branch.mask.apply(x).view(),
+                             {.transpose_a = true, .accumulate = true});
+        }
+        return d_low;
+    }
+
+    B& backend_;
+    Gradient<B, typename B::Compute> dx_;
+    Saved<B, typename B::Compute> x_;
+    std::pmr::vector<Branch> branches_;
+    Tensor<B> low_;
+    Index outputs_ = 0;
+    Index ranks_ = 0;
+    bool tracked_ = false;
+};
+
+/// The projections' gains or biases end to end, with `absent` for those that have none; undefined if none has.
+template <Backend B>
+WideTensor<B> join(std::span<const Projection<B>> projections, WideTensor<B> Projection<B>::*member, double absent) {
+    if (std::ranges::none_of(projections, [&](const Projection<B>& each) { return !!(each.*member); })) return {};
+    B& backend = projections[0].weight.backend();
+    std::pmr::vector<WideTensor<B>> parts{backend.heap().resource()};
+    parts.reserve(projections.size());
+    for (const Projection<B>& each : projections) {
+        parts.push_back(each.*member ? each.*member
+                                     : full<typename B::Accum>(backend, {each.weight.outputs()}, absent));
+    }
+    return concat<B, typename B::Accum>(parts);
+}
+
+}  // namespace detail
+
+/// The projections' results side by side.
+template <Backend B>
+Projected<B> project(const Tensor<B>& x, std::type_identity_t<std::span<const Projection<B>>> projections) {
+    require(!projections.empty(), "project: needs at least one projection");
+    detail::ProjectOp<B> op{x, projections};
+    Tensor<B> raw = op.forward(x);
+    if (op.is_tracked()) record(raw, std::move(op));
+    return {std::move(raw), detail::join(projections, &Projection<B>::gain, 1),
+            detail::join(projections, &Projection<B>::bias, 0)};
+}
+
+}  // namespace graft
