@@ -1,0 +1,77 @@
+#pragma once
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <graft/adapters/adapted.hpp>
+#include <graft/adapters/lora.hpp>
+
+namespace graft {
+
+/// PEFT's rule: a target names a module by its whole path, or by the end of it after a dot.
+inline bool names_module(std::string_view target, std::string_view path) {
+    return path == target || (path.ends_with(target) && path[path.size() - target.size() - 1] == '.');
+}
+
+inline std::string_view last_name(std::string_view path) { return path.substr(path.rfind('.') + 1); }
+
+/// The output head, which adapters leave alone unless it is named.
+inline constexpr std::string_view head_name = "lm_head";
+
+/// Whether a layer is one of PEFT's "all-linear".
+template <Backend B>
+bool is_inner_linear(std::string_view path, const Weight<B>& weight) {
+    return weight.layout() == Layout::linear && last_name(path) != head_name;
+}
+
+/// The distinct last names of these paths, for a message.
+inline std::string list_names(const std::vector<std::string>& paths) {
+    std::set<std::string_view> names;
+    for (const std::string& path : paths) names.insert(last_name(path));
+    std::string text;
+    for (const std::string_view name : names) text += message(text.empty() ? "" : ", ", name);
+    return text.empty() ? "none, as no layer's type is Adapted<...>" : text;
+}
+
+/// Gives a fresh adapter to each Adapted layer that `targets` names, or with no targets to every linear one but the
+/// head. Its first values depend on `rng` and on the layer's path, and not on which other layers are chosen.
+/// Returns how many were attached. A target that names no such layer is an error, and then nothing is attached.
+template <Module M, class Options = AdapterOptions>
+Index attach(M& module, const Options& options, const std::vector<std::string>& targets, Rng& rng) {
+    const auto for_candidates = [&](auto action) {
+        walk(module, [&]<AdaptedLayer L>(const std::string& path, L& layer) {
+            if constexpr (std::same_as<typename L::Options, Options>) {
+                const auto names = [&](const std::string& target) { return names_module(target, path); };
+                action(
+                    path, layer,
+                    targets.empty() ? is_inner_linear(path, layer.base().weight) : std::ranges::any_of(targets, names));
+            }
+        });
+    };
+
+    std::vector<std::string> paths;
+    Index chosen_count = 0;
+    for_candidates([&](const std::string& path, const auto& layer, bool chosen) {
+        require(!chosen || !layer.has_adapter(), "attach: ", path, " already holds an adapter");
+        paths.push_back(path);
+        chosen_count += chosen ? 1 : 0;
+    });
+    for (const std::string& target : targets) {
+        if (std::ranges::none_of(paths, [&](const std::string& path) { return names_module(target, path); })) {
+            fail("no layer that takes an adapter is named '", target, "'; the names are: ", list_names(paths));
+        }
+    }
+    if (chosen_count == 0) fail("attach: no linear layer takes these options; the names are: ", list_names(paths));
+
+    const Rng seed{rng.bits()};
+    for_candidates([&](const std::string& path, auto& layer, bool chosen) {
+        Rng own = seed.fork(path);
+        if (chosen) layer.attach(options, own);
+    });
+    return chosen_count;
+}
+
+}  // namespace graft
