@@ -1,0 +1,173 @@
+// A causal language model of the Llama family, over any projection layer.
+#pragma once
+
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <graft/autograd/recompute.hpp>
+#include <graft/models/batch.hpp>
+#include <graft/models/decoder_block.hpp>
+#include <graft/models/key_value_cache.hpp>
+#include <graft/nn/embedding.hpp>
+#include <graft/nn/head_loss.hpp>
+
+namespace graft {
+
+/// A decoder without its head: tokens, or their embeddings, to one hidden state each.
+template <Layer Projection, class Embed = Embedding<Dense, typename Projection::Device>>
+class DecoderBackbone {
+public:
+    using Device = typename Projection::Device;
+    using B = Device;
+    using Config = DecoderConfig;
+    using StoredAs = typename Projection::StoredAs;
+    static constexpr std::string_view root = "model";
+
+    DecoderBackbone(B& backend, const DecoderConfig& config, WeightSource& source, StoredAs storage = {})
+        : DecoderBackbone(Loader<B>{backend, source} / root, config.checked(), storage) {}
+
+    B& backend() const { return frequencies_.backend(); }
+    const DecoderConfig& config() const { return config_; }
+
+    Tensor<B> operator()(const Batch& batch) const { return (*this)(DeviceBatch<B>{backend(), batch}); }
+    Tensor<B> operator()(const DeviceBatch<B>& batch) const { return (*this)(embed_tokens(batch.ids), batch); }
+
+    /// `embeddings` has a row for each of the batch's tokens, and stands in for their ids.
+    Tensor<B> operator()(Tensor<B> embeddings, const Batch& batch) const {
+        return (*this)(std::move(embeddings), DeviceBatch<B>{backend(), batch});
+    }
+
+    Tensor<B> operator()(Tensor<B> embeddings, const DeviceBatch<B>& batch) const {
+        const ModeScope scope = with_row_ids(batch.rows);
+        const Positions<B> positions{batch.examples, rotary_table(batch.rows, frequencies_)};
+        Stream<B> stream{std::move(embeddings)};
+        for (Index i = 0; i < std::ssize(layers); ++i) {
+            if (i < recomputed_blocks) {
+                const auto run = [&block = layers[i], positions](const Tensor<B>& x) {
+                    return block({x}, positions).settle();
+                };
+                stream = {recompute(run, stream.settle())};
+            } else {
+                stream = layers[i](std::move(stream), positions);
+            }
+        }
+        return norm(stream.residual, stream.pending).normed;
+    }
+
+    /// The hidden states of tokens that follow those in the cache, which gains theirs.
+    Tensor<B> operator()(std::span<const Token> tokens, KeyValueCache<B>& cache) const {
+        const Inference inference{backend()};
+        Batch host;
+        host.add(tokens, 0, cache.length());
+        const DeviceBatch<B> batch{backend(), host};
+        cache.reserve(backend(), config_.layers, 2 * config_.attention().key_cols(), host.tokens());
+
+        Positions<B> positions{batch.examples, rotary_table(batch.rows, frequencies_), {}, cache.length()};
+        Stream<B> stream{embed_tokens(batch.ids)};
+        for (Index i = 0; i < std::ssize(layers); ++i) {
+            positions.cache = cache.layer(i);
+            stream = layers[i](std::move(stream), positions);
+        }
+        cache.advance(host.tokens());
+        return norm(stream.residual, stream.pending).normed;
+    }
+
+    void visit(auto&& member) {
+        member("embed_tokens", embed_tokens);
+        member("layers", layers);
+        member("norm", norm);
+    }
+
+    Embed embed_tokens;
+    std::vector<DecoderBlock<Projection>> layers;
+    Norm<B> norm;
+
+    /// This many blocks, from the first, keep only their input and run again in the backward pass.
+    Index recomputed_blocks = 0;
+
+private:
+    DecoderBackbone(const Loader<B>& load, const DecoderConfig& config, StoredAs storage)
+        : embed_tokens((load / "embed_tokens").weight({config.vocabulary, config.hidden}, typename Embed::StoredAs{})),
+          norm(load_norm(load / "norm", config)),
+          config_(config) {
+        const std::vector<float> frequencies = config.rotary.frequencies(config.attention().head_dim);
+        frequencies_ = values_as<typename B::Accum>(upload(load.backend(), {std::ssize(frequencies)}, frequencies));
+        layers.reserve(config.layers);
+        for (Index i = 0; i < config.layers; ++i) layers.emplace_back(load / "layers" / i, config, storage);
+    }
+
+    DecoderConfig config_;
+    WideTensor<B> frequencies_;
+};
+
+template <Layer Projection, class Embed = Embedding<Dense, typename Projection::Device>,
+          Layer Head = Linear<Dense, typename Projection::Device>>
+class Decoder {
+public:
+    using Device = typename Projection::Device;
+    using B = Device;
+    using Config = DecoderConfig;
+    using StoredAs = typename Projection::StoredAs;
+    static constexpr std::string_view root{};
+
+    /// `storage` is that of the blocks' projections, and matters only where it is an AnyStorage.
+    Decoder(B& backend, const DecoderConfig& config, WeightSource& source, StoredAs storage = {})
+        : backbone(backend, config, source, storage), lm_head(head_weight(Loader<B>{backend, source})) {}
+
+    B& backend() const { return backbone.backend(); }
+    const DecoderConfig& config() const { return backbone.config(); }
+
+    /// tokens × vocabulary, which training never needs.
+    Tensor<B> logits(const Batch& host) const {
+        const DeviceBatch<B> batch{backend(), host};
+        const ModeScope scope = with_row_ids(batch.rows);
+        return lm_head(backbone(batch));
+    }
+
+    /// The logits of the token that follows `tokens`, which themselves follow those in the cache.
+    Tensor<B> next_logits(std::span<const Token> tokens, KeyValueCache<B>& cache) const {
+        const Inference inference{backend()};
+        const Tensor<B> hidden = backbone(tokens, cache);
+        return lm_head(slice(hidden, Axis::rows, hidden.rows() - 1, 1));
+    }
+
+    /// The mean loss of the batch's targets.
+    WideTensor<B> loss(const Batch& batch) const {
+        require(batch.targets() > 0, "loss: the batch has no target token");
+        return loss(batch, batch.targets());
+    }
+
+    /// This batch's share of the mean loss of a step that has `step_targets` targets in all its batches.
+    WideTensor<B> loss(const Batch& batch, Index step_targets) const {
+        require(step_targets >= batch.targets(), "loss: a step of ", step_targets, " targets cannot hold a batch of ",
+                batch.targets());
+        return loss(DeviceBatch<B>{backend(), batch, step_targets});
+    }
+
+    WideTensor<B> loss(const DeviceBatch<B>& batch) const {
+        const Tensor<B> predictors = gather(backbone(batch), batch.target_rows);
+        return head_loss(lm_head, config().vocabulary, predictors, batch.target_ids, batch.target_labels,
+                         batch.loss_weight);
+    }
+
+    void visit(auto&& member) {
+        member(backbone.root, backbone);
+        member("lm_head", lm_head);
+    }
+
+    DecoderBackbone<Projection, Embed> backbone;
+    Head lm_head;
+
+private:
+    /// A tied head shares the embedding's memory, unless its type asks for another storage.
+    Weight<B> head_weight(const Loader<B>& load) const {
+        if constexpr (std::same_as<typename Head::StoredAs, typename Embed::StoredAs> && Described<Embed>) {
+            if (config().tied_head) return backbone.embed_tokens.projection().weight;
+        }
+        return (config().tied_head ? load / backbone.root / "embed_tokens" : load / "lm_head")
+            .weight({config().vocabulary, config().hidden}, typename Head::StoredAs{});
+    }
+};
+
+}  // namespace graft

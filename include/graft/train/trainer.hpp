@@ -1,0 +1,116 @@
+// One optimizer step over a list of examples, and evaluation.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include <graft/models/batch.hpp>
+#include <graft/nn/walk.hpp>
+#include <graft/ops/arithmetic.hpp>
+#include <graft/optim/adamw.hpp>
+
+namespace graft {
+
+template <class M>
+concept Trainable = Module<M> && requires(const M& model, const Batch& batch, Index step_targets) {
+    { model.backend() } -> std::same_as<DeviceOf<M>&>;
+    { model.loss(batch, step_targets) } -> std::same_as<WideTensor<DeviceOf<M>>>;
+};
+
+inline Index count_targets(std::span<const Example> examples) {
+    Index targets = 0;
+    for (const Example& example : examples) targets += example.targets();
+    return targets;
+}
+
+/// Calls use(batch) for each run of at most `size` examples that has a target. `batch` lends its memory.
+template <std::invocable<const Batch&> Use>
+void for_batches(std::span<const Example> examples, Index size, Batch& batch, Use use) {
+    require(size > 0, "a batch needs at least one example, not ", size);
+    for (Index first = 0; first < std::ssize(examples); first += batch.examples()) {
+        batch.clear();
+        for (Index i = first; i < std::ssize(examples) && i - first < size; ++i) batch.add(examples[i], i);
+        if (batch.targets() > 0) use(batch);
+    }
+}
+
+struct TrainerOptions {
+    /// How many examples go through the model at once. It bounds memory, and does not change the update.
+    Index batch = 8;
+    AdamWOptions optimizer{.clip = 1};
+    /// This many steps in a row without a finite gradient end training with an error.
+    Index max_skipped_steps = 10;
+};
+
+struct StepReport {
+    double loss = 0;  // the mean over the targets, before the update
+    Index tokens = 0;
+    Index targets = 0;
+    double gradient_norm = 0;  // before clipping
+    double lr = 0;
+    bool skipped = false;  // the gradient was not finite, so nothing changed
+};
+
+template <Trainable M>
+class Trainer {
+public:
+    using B = DeviceOf<M>;
+
+    explicit Trainer(const M& model, const TrainerOptions& options = {})
+        : model_(model), options_(options), optimizer_(parameters(model), options.optimizer) {}
+
+    /// Every target of the step weighs the same, whichever batch it falls in.
+    StepReport step(std::span<const Example> examples) {
+        StepReport report{.targets = count_targets(examples)};
+        require(report.targets > 0, "a step needs at least one target token");
+        WideTensor<B> total = zeros<typename B::Accum>(model_.backend(), Shape{});
+        for_batches(examples, options_.batch, batch_, [&](const Batch& batch) {
+            const WideTensor<B> loss = model_.loss(batch, report.targets);
+            loss.backward();
+            total = total + loss.detach();
+            report.tokens += batch.tokens();
+        });
+        optimizer_.step();
+
+        const UpdateState state = optimizer_.state();
+        if (state.skipped_in_a_row >= options_.max_skipped_steps && !state.applies()) {
+            fail_system("the gradient was not finite for ", state.skipped_in_a_row,
+                        " steps in a row; lower the learning rate, or check the model's weights");
+        }
+        report.loss = total.item();
+        report.gradient_norm = state.gradient_norm;
+        report.lr = state.lr;
+        report.skipped = !state.applies();
+        return report;
+    }
+
+    AdamW<B>& optimizer() { return optimizer_; }
+
+private:
+    const M& model_;
+    TrainerOptions options_;
+    AdamW<B> optimizer_;
+    Batch batch_;
+};
+
+struct Evaluation {
+    double loss = 0;  // the mean over the targets
+    Index targets = 0;
+
+    double perplexity() const { return std::exp(loss); }
+};
+
+/// The loss without dropout, `batch` examples at a time.
+template <Trainable M>
+Evaluation evaluate(const M& model, std::span<const Example> examples, Index batch = 8) {
+    const Inference inference{model.backend()};
+    Evaluation result{.targets = count_targets(examples)};
+    require(result.targets > 0, "there is no target token to evaluate");
+    Batch room;
+    for_batches(examples, batch, room,
+                [&](const Batch& each) { result.loss += model.loss(each, result.targets).item(); });
+    return result;
+}
+
+}  // namespace graft
