@@ -1,0 +1,8 @@
+// Models, and reading and writing them as Hugging Face folders and PEFT adapters. It needs nlohmann/json.
+#pragma once
+
+#include <graft/generic.hpp>
+#include <graft/io/load.hpp>
+#include <graft/io/peft_load.hpp>
+#include <graft/io/peft_save.hpp>
+#include <graft/models/generate.hpp>

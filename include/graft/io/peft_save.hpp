@@ -1,0 +1,138 @@
+// Writing a PEFT adapter folder.
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <graft/io/peft_config.hpp>
+#include <graft/io/safetensors_writer.hpp>
+
+namespace graft {
+
+inline constexpr std::string_view adapter_weights_file = "adapter_model.safetensors";
+/// What PEFT puts before a module's path.
+inline constexpr std::string_view peft_prefix = "base_model.model.";
+
+/// An Adapted layer whose adapter PEFT knows: LoRA, DoRA or AnyAdapter.
+template <class L>
+concept PeftLayer = AdaptedLayer<L> && std::same_as<typename L::Options, AdapterOptions>;
+
+struct SaveOptions {
+    /// The base model's hub id or folder, which lets PEFT load it too.
+    std::string base_model{};
+};
+
+namespace detail {
+
+struct AdaptedPath {
+    std::string path;
+    AdapterOptions options;
+};
+
+/// The last names alone, where those select the same layers; else whole paths.
+inline std::set<std::string> peft_targets(const std::vector<AdaptedPath>& adapted,
+                                          const std::set<std::string>& other_paths) {
+    std::set<std::string, std::less<>> taken;
+    for (const std::string& path : other_paths) taken.emplace(last_name(path));
+    std::set<std::string> targets;
+    for (const auto& [path, options] : adapted)
+        targets.emplace(taken.contains(last_name(path)) ? path : last_name(path));
+    return targets;
+}
+
+inline nlohmann::json peft_options(const std::vector<AdaptedPath>& adapted) {
+    const AdapterOptions& first = adapted.front().options;
+    nlohmann::json config{{"peft_type", "LORA"},
+                          {"r", *first.rank},
+                          {"lora_alpha", *first.alpha},
+                          {"lora_dropout", first.dropout},
+                          {"use_rslora", first.rslora},
+                          {"use_dora", first.method == Method::dora},
+                          {"bias", "none"},
+                          {"inference_mode", true},
+                          {"rank_pattern", nlohmann::json::object()},
+                          {"alpha_pattern", nlohmann::json::object()}};
+    // Some readers of this file insist on an integer.
+    if (*first.alpha == std::trunc(*first.alpha) && std::abs(*first.alpha) < 1e9)
+        config["lora_alpha"] = static_cast<Index>(*first.alpha);
+    for (const auto& [path, options] : adapted) {
+        require(options.method == first.method && options.rslora == first.rslora && options.dropout == first.dropout,
+                "save_adapter: PEFT has one method, scaling rule and dropout for all layers, but ", path,
+                " differs from ", adapted.front().path);
+        if (options.rank != first.rank) config["rank_pattern"]["^" + path] = *options.rank;
+        if (options.alpha != first.alpha) config["alpha_pattern"]["^" + path] = *options.alpha;
+    }
+    return config;
+}
+
+template <Module M>
+nlohmann::json describe_for_peft(const M& model) {
+    std::vector<AdaptedPath> adapted;
+    std::set<std::string> other_paths;
+    std::set<std::string> in_adapters;
+    walk(model, [&]<Module L>(const std::string& path, const L& layer) {
+        if constexpr (AdaptedLayer<L>) {
+            if (layer.has_adapter()) {
+                if constexpr (PeftLayer<L>) {
+                    require(!path.empty(),
+                            "save_adapter: PEFT needs a name for each layer; put this one in a struct with a visit()");
+                    adapted.push_back({path, layer.adapter().options()});
+                    for (const auto& [name, tensor] : named_parameters_on<DeviceOf<M>>(layer.adapter()))
+                        in_adapters.insert(message(path, '.', name));
+                    return;
+                }
+                fail("save_adapter: PEFT has no name for the kind of adapter on ", path);
+            }
+        }
+        other_paths.insert(path);
+    });
+    require(!adapted.empty(), "save_adapter: no adapter is attached");
+
+    nlohmann::json config = peft_options(adapted);
+    config["target_modules"] = peft_targets(adapted, other_paths);
+    const bool has_head =
+        other_paths.contains(std::string{head_name}) || std::ranges::count(adapted, head_name, &AdaptedPath::path) > 0;
+    config["task_type"] = has_head ? nlohmann::json("CAUSAL_LM") : nullptr;
+
+    // Whatever else is trained, such as a head of the user's own, is saved whole.
+    std::set<std::string> whole;
+    for (const auto& [name, tensor] : named_parameters(model)) {
+        if (!in_adapters.contains(name)) whole.insert(name.substr(0, name.rfind('.')));
+    }
+    config["modules_to_save"] = whole.empty() ? nullptr : nlohmann::json(whole);
+    return config;
+}
+
+}  // namespace detail
+
+/// Writes every trainable tensor, in f32, and a config from which PEFT rebuilds the same layers.
+/// An adapter already in the folder stays as it was unless both new files are written whole.
+template <Module M>
+void save_adapter(const M& model, const std::filesystem::path& folder, const SaveOptions& options = {}) {
+    nlohmann::json config = detail::describe_for_peft(model);
+    config["base_model_name_or_path"] = options.base_model.empty() ? nullptr : nlohmann::json(options.base_model);
+
+    const auto trained = named_parameters(model);
+    std::vector<SafetensorsWriter::Entry> entries;
+    for (const auto& [name, tensor] : trained) {
+        const auto extents = tensor.shape().extents();
+        entries.push_back({message(peft_prefix, name), DType::f32, {extents.begin(), extents.end()}});
+    }
+
+    create_folder(folder);
+    AtomicFile config_file{folder / adapter_config_file};
+    config_file.write(config.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
+    SafetensorsWriter weights{folder / adapter_weights_file, entries};
+    for (const auto& [name, tensor] : trained) {
+        const auto values = tensor.to_vector();
+        const std::vector<float> narrow(values.begin(), values.end());
+        weights.write(std::as_bytes(std::span{narrow}));
+    }
+    weights.commit();
+    config_file.commit();
+}
+
+}  // namespace graft
