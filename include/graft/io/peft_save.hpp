@@ -91,6 +91,8 @@ nlohmann::json describe_for_peft(const M& model) {
     });
     require(!adapted.empty(), "save_adapter: no adapter is attached");
 
+    for (const AdaptedPath& each : adapted) other_paths.erase(each.path);  // an adapter has its layer's path
+
     nlohmann::json config = peft_options(adapted);
     config["target_modules"] = peft_targets(adapted, other_paths);
     const bool has_head =
