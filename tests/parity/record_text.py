@@ -49,8 +49,10 @@ def start_with(tokenizer: Tokenizer, token: str) -> processors.PostProcessor:
     return processors.TemplateProcessing(single=f"{token} $A", special_tokens=[(token, tokenizer.token_to_id(token))])
 
 
-def byte_level(pre_tokenizer: pre_tokenizers.PreTokenizer, corpus: list[str], size: int, **options: bool) -> Tokenizer:
-    tokenizer = Tokenizer(models.BPE(**options))
+def byte_level(
+    pre_tokenizer: pre_tokenizers.PreTokenizer, corpus: list[str], size: int, ignore_merges: bool = False
+) -> Tokenizer:
+    tokenizer = Tokenizer(models.BPE(ignore_merges=ignore_merges))
     tokenizer.pre_tokenizer = pre_tokenizer
     tokenizer.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()

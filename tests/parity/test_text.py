@@ -15,7 +15,7 @@ import pytest
 from huggingface_hub import snapshot_download
 from record_text import CHATS, FIXTURES, TEXTS, as_messages, families, save
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerFast
 
 REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 
@@ -116,7 +116,8 @@ def without_thought(answer):
 
 def test_chats_of_a_real_model(tmp_path):
     model = download(REAL_MODELS[0])
-    check_chats(model, AutoTokenizer.from_pretrained(model), "<|im_end|>", tmp_path)
+    # AutoTokenizer would rebuild the pipeline as GPT-2's, without the Digits step of this model's tokenizer.json.
+    check_chats(model, PreTrainedTokenizerFast.from_pretrained(model), "<|im_end|>", tmp_path)
 
 
 @pytest.mark.parametrize(("template", "family", "turn_end"), TEMPLATES)

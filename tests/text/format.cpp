@@ -149,6 +149,15 @@ TEST_CASE("format: the files of a folder are read as transformers reads them") {
     CHECK(answer() == "2⟦b<new>⟧.");
 }
 
+TEST_CASE("format: tokenizer_config.json has the last word on a token's flags") {
+    const BareModel model{"qwen"};
+    model.write("tokenizer_config.json", R"({"added_tokens_decoder": {"1": {"content": "<think>", "rstrip": true}},
+                                             "additional_special_tokens": ["</think>"]})");
+    const Tokenizer tokenizer = TextFormat{model.path()}.tokenizer();
+    CHECK(tokenizer.encode("<think> ").size() == 1);
+    CHECK(tokenizer.is_control(tokenizer.find("</think>").value()));
+}
+
 TEST_CASE("format: bad folders and chats are refused") {
     const TextFormat format{text_fixture("mistral")};
     CHECK_FAILS(format.chat({}), "no messages");

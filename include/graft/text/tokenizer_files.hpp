@@ -52,7 +52,7 @@ public:
                 added.push_back(token.json().is_object() ? token.json() : nlohmann::json{{"content", token.text()}});
             return added[place->second];
         };
-        for (const Spec& token : numbered_tokens()) entry_for(token);
+        for (const Spec& token : numbered_tokens()) entry_for(token).update(token.object());
         for (const auto& entry : named_) entry_for(config()[entry.first])["special"] = true;
         for (const char* name : {"additional_special_tokens", "extra_special_tokens"}) {
             if (!config()[name].json().is_array()) continue;
@@ -110,6 +110,7 @@ private:
         // The keys are in alphabetical order, which is numerical among those of one length.
         std::stable_sort(ids.begin(), ids.end(), [](const auto& a, const auto& b) { return a.size() < b.size(); });
         std::vector<Spec> tokens;
+        tokens.reserve(ids.size());
         for (const std::string& id : ids) tokens.push_back(table[id]);
         return tokens;
     }

@@ -65,6 +65,7 @@ inline List selected(const Value& input, const Value& attribute, const Value& te
     Arguments arguments;
     if (!operand.is(Type::undefined)) arguments.positional.push_back(operand);
     List kept = input.truthy() ? elements(input) : List{};
+    require_size(kept.size() * operand.footprint());  // Each test may read all of its operand.
     std::erase_if(kept, [&](const Value& element) {
         const Value subject = given(attribute) ? attribute_of(element, attribute) : element;
         return (given(test) ? passes_test(test.bytes(), subject, arguments) : subject.truthy()) != wanted;

@@ -88,6 +88,7 @@ private:
     }
 
     void bind(const Node& target, Value value, Scope& scope) {
+        spend(target.name.size());
         if (target.kind == Kind::variable) {
             scope.variables[target.name] = std::move(value);
         } else if (target.kind == Kind::attribute) {
@@ -136,7 +137,7 @@ private:
     Value evaluate(const Node& node, const Scope& scope) {
         const Descent descent{depth_};
         line_ = node.line;
-        spend();
+        spend(node.name.size());
         switch (node.kind) {
             case Kind::constant: return node.value;
             case Kind::variable: return scope.find(node.name);
@@ -161,7 +162,8 @@ private:
         List& operands = arguments.positional;
         for (const Node& child : node.children) {
             if (child.kind == Kind::named) {
-                arguments.named.emplace_back(child.name, paid_for(evaluate(child[0], scope)));
+                spend(child.name.size());
+                Value::assign(arguments.named, child.name, paid_for(evaluate(child[0], scope)));
             } else {
                 operands.push_back(evaluate(child, scope));
             }

@@ -12,6 +12,8 @@ inline constexpr std::size_t max_source_bytes = std::size_t{256} << 10;
 inline constexpr std::size_t max_value_bytes = std::size_t{32} << 20;
 /// Of statements, expressions, macro calls and values.
 inline constexpr int max_nesting = 200;
+/// Of a dict or a namespace, which is searched from its start.
+inline constexpr std::size_t max_entries = 256;
 /// A step is one expression or statement, or bytes_per_step bytes that it reads or writes.
 inline constexpr std::size_t max_steps = 10'000'000;
 inline constexpr std::size_t bytes_per_step = 64;

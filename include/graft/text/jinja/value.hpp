@@ -89,6 +89,7 @@ public:
         const auto found =
             std::find_if(dict.begin(), dict.end(), [&](const auto& entry) { return entry.first == key; });
         (found == dict.end() ? dict.emplace_back(key, Value{}) : *found).second = std::move(value);
+        require(dict.size() <= max_entries, "a dict has more than ", max_entries, " entries");
     }
 
     /// Appends to a list, and stops before the list outgrows the limit.
