@@ -6,7 +6,7 @@
 #include <cstddef>
 
 #include <graft/core/view.hpp>
-#include <graft/kernels/cpu/simd.hpp>
+#include <graft/kernels/cpu/lanes.hpp>
 #include <graft/quant/dense.hpp>
 #include <graft/quant/four_bit.hpp>
 #include <graft/quant/storage.hpp>
@@ -34,6 +34,21 @@ void decode_run(FourBit<Codes, Block, Kept>, const typename FourBit<Codes, Block
         }
     }
     if (done < count) view.decode(first + done, count - done, out + done);
+}
+
+/// Starts fetching the bytes of a short run. A storage may overload this to say where they are.
+template <StoragePolicy S>
+void prefetch_run(S, const typename S::View&, Index, Index) {}
+
+template <Real Stored>
+void prefetch_run(DenseOf<Stored>, const typename DenseOf<Stored>::View& view, Index first, Index count) {
+    prefetch(view.values + first, count);
+}
+
+template <FourBitCodes Codes, int Block, Scales Kept>
+void prefetch_run(FourBit<Codes, Block, Kept>, const typename FourBit<Codes, Block, Kept>::View& view, Index first,
+                  Index count) {
+    prefetch(view.codes + first / 2, count / 2);
 }
 
 template <std::floating_point T>
@@ -80,6 +95,8 @@ private:
         const Index group = S::group(codec.cols());
         for (Index i = 0; i < out.rows; ++i) {
             const Index start = (row + i) * codec.cols() + col;
+            // Callers work down the rows, in steps too long and runs too short for the processor to foresee.
+            if (row + i + out.rows < codec.rows()) prefetch_run(S{}, view, start + out.rows * codec.cols(), out.cols);
             for (Index done = 0; done < out.cols;) {
                 const Index count = std::min(out.cols - done, group - (start + done) % group);
                 // Spelling out the whole group's size lets the compiler unroll and vectorize the usual case.

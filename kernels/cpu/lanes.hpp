@@ -44,6 +44,12 @@ template <std::floating_point T, class Body>
     if (first < count) body(ShortVector<T>{first, count - first});
 }
 
+template <std::semiregular T>
+void prefetch(const T* values, Index count) {
+    constexpr Index line = 64 / sizeof(T);
+    for (Index i = 0; i < count + line - 1; i += line) __builtin_prefetch(values + std::min(i, count - 1), 0, 2);
+}
+
 template <std::floating_point T>
 T dot(const T* a, const T* b, Index count) {
     Simd<T> total(0);

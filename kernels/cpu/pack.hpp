@@ -41,7 +41,8 @@ inline constexpr Index staged_rows = Simd<T>::width;
 
 /// Packs the block depth × cols of `source`, or of its transpose.
 template <std::floating_point T>
-Panels<T> pack(const Codec<T>& source, bool transposed, Range depth, Range cols, T* packed, T* staging) {
+[[gnu::flatten]] Panels<T> pack(const Codec<T>& source, bool transposed, Range depth, Range cols, T* packed,
+                                T* staging) {
     const auto panel_at = [&](Index col) {
         return View<T>{packed + col * depth.count, depth.count, std::min(Tile<T>::cols, cols.count - col),
                        Tile<T>::cols};
@@ -59,7 +60,9 @@ Panels<T> pack(const Codec<T>& source, bool transposed, Range depth, Range cols,
             const View<T> room{staging, std::min(staged_rows<T>, depth.count - k), cols.count,
                                round_up(cols.count, Simd<T>::width)};
             const View<const T> rows = source.read(depth.first + k, cols.first, room);
+            const bool more_in_place = source.dense() && depth.first + k + 2 * staged_rows<T> <= source.rows();
             for (Index i = 0; i < rows.rows; ++i) {
+                if (more_in_place) prefetch(rows[i + staged_rows<T>], cols.count);
                 for (Index col = 0; col < cols.count; col += Tile<T>::cols) {
                     const View<T> panel = panel_at(col);
                     copy_row(panel[k + i], rows[i] + col, panel.cols);

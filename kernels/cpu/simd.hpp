@@ -71,7 +71,7 @@ struct Simd {
     /// Exactly 0 below e⁻⁶⁰, which keeps subnormals, and their stalls, out of the products that follow a softmax.
     friend Simd exp(Simd x) {
         const Packet negligible = packets::pcmp_lt(x.packet, packets::pset1<Packet>(-60));
-        return of(packets::pandnot(packets::pexp(packets::pandnot(x.packet, negligible)), negligible));
+        return of(packets::pandnot(bounded_exp(of(packets::pandnot(x.packet, negligible))).packet, negligible));
     }
 
     friend Simd erf(Simd x) {
@@ -79,6 +79,7 @@ struct Simd {
             // Abramowitz and Stegun 7.1.26, within 1.5e-7. Eigen keeps its own erf among its unsupported modules.
             const Simd t = Simd(1) / fma(Simd(0.3275911F), max(x, -x), Simd(1));
             Simd series(1.061405429F);
+#pragma GCC unroll 4
             for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
                 series = fma(series, t, Simd(term));
             }
@@ -90,7 +91,7 @@ struct Simd {
     }
 
     /// Transposes a square of width × width elements.
-    static void transpose(const T* from, Index from_stride, T* to, Index to_stride) {
+    [[gnu::flatten]] static void transpose(const T* from, Index from_stride, T* to, Index to_stride) {
         packets::PacketBlock<Packet, width> square;
 #pragma GCC unroll 16
         for (int i = 0; i < width; ++i) square.packet[i] = load(from + i * from_stride).packet;
@@ -100,6 +101,28 @@ struct Simd {
     }
 
 private:
+    /// eˣ = 2ⁿ · eʳ for x ≥ −60. As 2ⁿ cannot be subnormal, it is one shift, and this takes half of pexp's time.
+    static Simd bounded_exp(Simd x) {
+        if constexpr (std::same_as<T, float> && width > 1) {
+            // Adding 1.5 · 2²³ rounds to a whole number, and leaves it in the low bits, with the exponent's bias.
+            const Simd rounder(0x1.8p23F + 127);
+            x = of(packets::pmin(x.packet, packets::pset1<Packet>(88)));  // in this order a NaN survives
+            const Simd biased = fma(x, Simd(1.44269504F), rounder);
+            using Integers = typename packets::unpacket_traits<Packet>::integer_packet;
+            const Integers bits = packets::plogical_shift_left<23>(packets::preinterpret<Integers>(biased.packet));
+            // ln 2 comes in two parts, the first with so few bits that its product is exact.
+            const Simd n = biased - rounder;
+            const Simd r = fma(n, Simd(-1.42860677e-6F), fma(n, Simd(-0.693145752F), x));
+            Simd series(0.00137513821F);  // a least-squares fit, within 4e-9 of eʳ
+#pragma GCC unroll 8
+            for (const float term : {0.00836892343F, 0.0416695342F, 0.166665184F, 0.499999886F, 1.F, 1.F})
+                series = fma(series, r, Simd(term));
+            return series * of(packets::preinterpret<Packet>(bits));
+        } else {
+            return of(packets::pexp(x.packet));
+        }
+    }
+
     template <std::invocable<T> F>
     Simd each(F function) const {
         T lanes[width];

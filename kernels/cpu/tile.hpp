@@ -48,54 +48,73 @@ struct Panels {
 
 enum class Write { replace, add };
 
+/// One tile: Tile::rows rows of `Vectors` whole vectors. Where a has fewer rows, its last stands in for the rest.
 template <int Vectors, std::floating_point T>
-[[gnu::noinline]] void multiply_tile(const View<T>& c, const Strided<T>& a, const Panels<T>& b, T scale, Write write) {
+[[gnu::always_inline]] inline void multiply_tile(T* c, Index c_stride, Strided<T> a, Index a_rows, Panels<T> b, T scale,
+                                                 Write write) {
     using V = Simd<T>;
     constexpr int rows = Tile<T>::rows;
     V sums[rows][Vectors];
-    const T* a_rows[rows];
+    const T* a_row[rows];
 #pragma GCC unroll 8
     for (int i = 0; i < rows; ++i) {
-        // A short tile repeats its last row, and stores it once.
-        const Index row = std::min<Index>(i, c.rows - 1);
-        a_rows[i] = a.data + row * a.row_step;
+        a_row[i] = a.data + std::min<Index>(i, a_rows - 1) * a.row_step;
 #pragma GCC unroll 4
         for (int j = 0; j < Vectors; ++j) {
             sums[i][j] = V(0);
-            __builtin_prefetch(c[row] + j * V::width, 1);
+            __builtin_prefetch(c + i * c_stride + j * V::width, 1);
         }
     }
 
-    const T* b_row = b.data;
-    const Index a_step = a.depth_step;
-    const Index b_step = b.depth_step;
-    for (Index k = 0, left = b.depth; left > 0; --left, k += a_step, b_row += b_step) {
+    for (Index k = 0, left = b.depth; left > 0; --left, k += a.depth_step, b.data += b.depth_step) {
         V b_values[Vectors];
 #pragma GCC unroll 4
-        for (int j = 0; j < Vectors; ++j) b_values[j] = V::load(b_row + j * V::width);
+        for (int j = 0; j < Vectors; ++j) b_values[j] = V::load(b.data + j * V::width);
 #pragma GCC unroll 8
         for (int i = 0; i < rows; ++i) {
-            const V a_value(a_rows[i][k]);
+            const V a_value(a_row[i][k]);
 #pragma GCC unroll 4
             for (int j = 0; j < Vectors; ++j) sums[i][j] = fma(a_value, b_values[j], sums[i][j]);
         }
     }
 
-    const bool whole = c.rows == rows && c.cols == Index{Vectors} * V::width;
-    T edge[rows][Vectors * V::width];
-    T* const out = whole ? c.data : edge[0];
-    const Index stride = whole ? c.stride : Index{Vectors} * V::width;
-    const bool add = whole && write == Write::add;
 #pragma GCC unroll 8
-    for (int i = 0; i < rows; ++i) {
+    for (int i = 0; i < rows; ++i, c += c_stride) {
 #pragma GCC unroll 4
         for (int j = 0; j < Vectors; ++j) {
-            T* const place = out + i * stride + j * V::width;
-            fma(sums[i][j], V(scale), add ? V::load(place) : V(0)).store(place);
+            T* const place = c + j * V::width;
+            fma(sums[i][j], V(scale), write == Write::add ? V::load(place) : V(0)).store(place);
         }
     }
-    if (whole) return;
+}
+
+template <int Vectors, std::floating_point T>
+[[gnu::noinline]] void multiply_whole_tile(T* c, Index c_stride, const Strided<T>& a, const Panels<T>& b, T scale,
+                                           Write write) {
+    multiply_tile<Vectors>(c, c_stride, a, Tile<T>::rows, b, scale, write);
+}
+
+/// A tile that c only partly covers is computed on the stack.
+template <int Vectors, std::floating_point T>
+[[gnu::noinline]] void multiply_edge_tile(const View<T>& c, const Strided<T>& a, const Panels<T>& b, T scale,
+                                          Write write) {
+    T edge[Tile<T>::rows][Vectors * Simd<T>::width];
+    multiply_tile<Vectors>(edge[0], std::ssize(edge[0]), a, c.rows, b, scale, Write::replace);
     for (Index i = 0; i < c.rows; ++i) (write == Write::add ? add_row<T> : copy_row<T>)(c[i], edge[i], c.cols);
+}
+
+/// Picks the narrowest tile that covers c.
+template <int Vectors, std::floating_point T>
+void multiply_any_tile(const View<T>& c, const Strided<T>& a, const Panels<T>& b, T scale, Write write) {
+    if constexpr (Vectors > 1) {
+        if (c.cols <= (Vectors - 1) * Index{Simd<T>::width})
+            return multiply_any_tile<Vectors - 1>(c, a, b, scale, write);
+    }
+    if (c.rows == Tile<T>::rows && c.cols == Vectors * Index{Simd<T>::width}) {
+        multiply_whole_tile<Vectors>(c.data, c.stride, a, b, scale, write);
+    } else {
+        multiply_edge_tile<Vectors>(c, a, b, scale, write);
+    }
 }
 
 /// c = scale · a · b, or c += that, for a b that fits the second-level cache.
@@ -106,12 +125,8 @@ void multiply_block(View<T> c, Strided<T> a, Panels<T> b, Write write, std::type
         const Strided<T> a_strip = a.from(row, 0);
         Panels<T> panel = b;
         for (Index col = 0; col < c.cols; col += Tile<T>::cols, panel.data += b.panel_step) {
-            const View<T> tile = strip.col_range(col, std::min(Tile<T>::cols, c.cols - col));
-            switch (ceil_div(tile.cols, Simd<T>::width)) {
-                case 1: multiply_tile<1>(tile, a_strip, panel, scale, write); break;
-                case 2: multiply_tile<2>(tile, a_strip, panel, scale, write); break;
-                default: multiply_tile<Tile<T>::vectors>(tile, a_strip, panel, scale, write);
-            }
+            multiply_any_tile<Tile<T>::vectors>(strip.col_range(col, std::min(Tile<T>::cols, c.cols - col)), a_strip,
+                                                panel, scale, write);
         }
     }
 }
