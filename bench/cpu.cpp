@@ -1,0 +1,24 @@
+#include <chrono>
+
+#include <graft/backend/cpu.hpp>
+
+#include "cases.hpp"
+
+namespace graft::bench {
+namespace {
+
+struct WallClock {
+    static double seconds(Cpu<>&, const std::invocable auto& work) {
+        const auto start = std::chrono::steady_clock::now();
+        work();
+        return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    }
+};
+
+[[maybe_unused]] const bool cpu_cases =
+    register_cases<Cpu<>, WallClock>("cpu", {{"135m", 2, 256, 576, 1536, 9, 3, 49152},
+                                             {"odd", 3, 173, 700, 1900, 10, 2, 30011},
+                                             {"1b", 1, 1024, 2048, 8192, 32, 8, 32000}});
+
+}  // namespace
+}  // namespace graft::bench
