@@ -38,7 +38,7 @@ public:
 
     /// From the contents of a tokenizer.json. `name` stands for it in messages.
     Tokenizer(const nlohmann::json& contents, const std::string& name)
-        : pipeline_(std::make_shared<tokenization::Pipeline>(tokenization::Spec{contents, name})) {}
+        : pipeline_(std::make_shared<tokenization::Pipeline>(JsonField{contents, name})) {}
 
     std::vector<Token> encode(std::string_view text) const { return encode(text, Options{}); }
 

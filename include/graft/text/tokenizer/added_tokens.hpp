@@ -15,8 +15,8 @@
 #include <utf8proc.h>
 
 #include <graft/core/tokens.hpp>
+#include <graft/text/tokenizer/component.hpp>
 #include <graft/text/tokenizer/normalizer.hpp>
-#include <graft/text/tokenizer/spec.hpp>
 #include <graft/text/tokenizer/vocabulary.hpp>
 #include <graft/text/utf8.hpp>
 
@@ -108,9 +108,9 @@ private:
 
 class AddedTokens {
 public:
-    AddedTokens(const Spec& spec, const Vocabulary& vocabulary, const Normalizer& normalizer)
+    AddedTokens(const JsonField& spec, const Vocabulary& vocabulary, const Normalizer& normalizer)
         : id_count_(vocabulary.size()) {
-        for (const Spec& entry : spec.elements()) {
+        for (const JsonField& entry : spec.elements()) {
             AddedToken token = read(entry);
             // `tokenizers` numbers added tokens itself. A file that disagrees has no one right reading.
             const auto known = find(token.content) ? find(token.content) : vocabulary.find(token.content);
@@ -155,8 +155,8 @@ public:
     }
 
 private:
-    static AddedToken read(const Spec& spec) {
-        spec.allow({"id", "content", "special", "normalized", "single_word", "lstrip", "rstrip", "__type"});
+    static AddedToken read(const JsonField& spec) {
+        allow_only(spec, {"id", "content", "special", "normalized", "single_word", "lstrip", "rstrip", "__type"});
         spec.expect(!spec["content"].text().empty(), "the content is empty");
         const bool control = spec["special"].flag(false);
         return {.content = spec["content"].text(),

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include <graft/text/tokenizer/spec.hpp>
+#include <graft/text/tokenizer/component.hpp>
 #include <graft/text/utf8.hpp>
 
 namespace graft::tokenization {
@@ -64,10 +64,11 @@ struct Metaspace {
     Prepend prepend = Prepend::always;
     bool split;
 
-    explicit Metaspace(const Spec& spec) : replacement(spec["replacement"].text()), split(spec["split"].flag(true)) {
-        spec.allow({"replacement", "prepend_scheme", "split", "add_prefix_space", "str_rep"});
+    explicit Metaspace(const JsonField& spec)
+        : replacement(spec["replacement"].text()), split(spec["split"].flag(true)) {
+        allow_only(spec, {"replacement", "prepend_scheme", "split", "add_prefix_space", "str_rep"});
         spec.expect(!replacement.empty(), "the replacement is empty");
-        if (const Spec scheme = spec["prepend_scheme"]; scheme && scheme.text() != "always") {
+        if (const JsonField scheme = spec["prepend_scheme"]; scheme && scheme.text() != "always") {
             scheme.expect(scheme.text() == "first" || scheme.text() == "never", scheme.text(), " is not supported");
             prepend = scheme.text() == "first" ? Prepend::first : Prepend::never;
         }

@@ -15,8 +15,8 @@
 
 #include <graft/core/tokens.hpp>
 #include <graft/text/tokenizer/alphabets.hpp>
+#include <graft/text/tokenizer/component.hpp>
 #include <graft/text/tokenizer/flat_map.hpp>
-#include <graft/text/tokenizer/spec.hpp>
 #include <graft/text/tokenizer/vocabulary.hpp>
 #include <graft/text/utf8.hpp>
 
@@ -46,19 +46,19 @@ public:
     };
 
     /// `control` lists, in order, the ids that no word may be merged into. `vocabulary` must outlive the model.
-    Bpe(const Spec& spec, const Vocabulary& vocabulary, std::vector<Token> control)
+    Bpe(const JsonField& spec, const Vocabulary& vocabulary, std::vector<Token> control)
         : vocabulary_(&vocabulary),
           control_(std::move(control)),
           merges_(spec["merges"].json().size()),
           fuse_unknown_(spec["fuse_unk"].flag(false)),
           ignore_merges_(spec["ignore_merges"].flag(false)) {
-        spec.allow({"vocab", "merges", "unk_token", "fuse_unk", "byte_fallback", "ignore_merges", "dropout",
-                    "continuing_subword_prefix", "end_of_word_suffix"});
+        allow_only(spec, {"vocab", "merges", "unk_token", "fuse_unk", "byte_fallback", "ignore_merges", "dropout",
+                          "continuing_subword_prefix", "end_of_word_suffix"});
         spec.expect(!spec["dropout"] || spec["dropout"].json() == 0, "the field dropout is not supported");
         for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
             spec.expect(!spec[affix] || spec[affix].text().empty(), "the field ", affix, " is not supported");
         }
-        if (const Spec unknown = spec["unk_token"]) unknown_ = id_of(unknown.text(), unknown);
+        if (const JsonField unknown = spec["unk_token"]) unknown_ = id_of(unknown.text(), unknown);
         if (spec["byte_fallback"].flag(false)) {
             for (unsigned byte = 0; byte < 256; ++byte) {
                 byte_ids_[byte] = vocabulary.find(to_byte_token(static_cast<unsigned char>(byte)));
@@ -93,14 +93,14 @@ private:
 
     bool is_control(Token id) const { return std::binary_search(control_.begin(), control_.end(), id); }
 
-    Token id_of(std::string_view text, const Spec& origin) const {
+    Token id_of(std::string_view text, const JsonField& origin) const {
         const auto id = vocabulary_->find(text);
         if (!id) origin.refuse("'", text, "' is not in the vocabulary");
         return *id;
     }
 
     /// A merge is written "left right" or ["left", "right"].
-    static std::array<std::string_view, 2> read_pair(const nlohmann::json& entry, const Spec& origin) {
+    static std::array<std::string_view, 2> read_pair(const nlohmann::json& entry, const JsonField& origin) {
         if (entry.is_string()) {
             const std::string_view text = entry.get_ref<const std::string&>();
             const std::size_t space = text.find(' ');
@@ -112,7 +112,7 @@ private:
         return {entry[0].get_ref<const std::string&>(), entry[1].get_ref<const std::string&>()};
     }
 
-    void read_merges(const Spec& spec) {
+    void read_merges(const JsonField& spec) {
         spec.expect(spec.json().is_array(), "expected a list");
         std::uint32_t rank = 0;
         std::string joined;

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include <graft/text/tokenizer/alphabets.hpp>
+#include <graft/text/tokenizer/component.hpp>
 #include <graft/text/tokenizer/normalizer.hpp>
 #include <graft/text/tokenizer/pattern.hpp>
-#include <graft/text/tokenizer/spec.hpp>
 
 namespace graft::tokenization {
 
@@ -23,9 +23,9 @@ public:
         int stripped = 0;
     };
 
-    explicit Detokenizer(const Spec& spec) {
+    explicit Detokenizer(const JsonField& spec) {
         spec.expect(static_cast<bool>(spec), "a tokenizer without one is not supported");
-        for (const Spec& step : spec.steps("decoders")) read_step(step);
+        for (const JsonField& step : steps_of(spec, "decoders")) read_step(step);
     }
 
     /// The bytes of the next token, which need not be whole characters.
@@ -47,8 +47,8 @@ private:
     /// What the steps read so far leave. A step is accepted only while it can still work a token at a time.
     enum class Stage { tokens, bytes, fused, stripped };
 
-    void read_step(const Spec& spec) {
-        const std::string type = spec.type();
+    void read_step(const JsonField& spec) {
+        const std::string type = type_of(spec);
         const auto advance = [&](bool allowed, Stage next) {
             spec.expect(allowed, type, " is not supported at this place in the sequence");
             stage_ = next;
@@ -78,7 +78,7 @@ private:
             strip_ = spec["content"].text();
             strip_count_ = strip_.empty() ? 0 : spec["start"].number();
         } else {
-            spec.refuse_type();
+            refuse_type(spec);
         }
     }
 

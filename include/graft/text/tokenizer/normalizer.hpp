@@ -10,8 +10,8 @@
 
 #include <utf8proc.h>
 
+#include <graft/text/tokenizer/component.hpp>
 #include <graft/text/tokenizer/pattern.hpp>
-#include <graft/text/tokenizer/spec.hpp>
 #include <graft/text/utf8.hpp>
 
 namespace graft::tokenization {
@@ -71,8 +71,8 @@ private:
 /// Replaces every match of a pattern. Normalizers and decoders spell it alike.
 class Replace {
 public:
-    explicit Replace(const Spec& spec) : pattern_(spec["pattern"]), content_(spec["content"].text()) {
-        spec.allow({"pattern", "content"});
+    explicit Replace(const JsonField& spec) : pattern_(spec["pattern"]), content_(spec["content"].text()) {
+        allow_only(spec, {"pattern", "content"});
     }
 
     std::string operator()(std::string_view text) const { return pattern_.replace(text, content_); }
@@ -84,8 +84,8 @@ private:
 
 class Normalizer {
 public:
-    explicit Normalizer(const Spec& spec) {
-        for (const Spec& step : spec.steps("normalizers")) steps_.push_back(read_step(step));
+    explicit Normalizer(const JsonField& spec) {
+        for (const JsonField& step : steps_of(spec, "normalizers")) steps_.push_back(read_step(step));
     }
 
     std::string operator()(std::string_view text) const {
@@ -102,17 +102,17 @@ public:
 private:
     using Step = std::function<std::string(std::string_view)>;
 
-    static Step read_step(const Spec& spec) {
-        const std::string type = spec.type();
+    static Step read_step(const JsonField& spec) {
+        const std::string type = type_of(spec);
         if (type == "Replace") return Replace{spec};
         if (type == "Prepend") {
-            spec.allow({"prepend"});
+            allow_only(spec, {"prepend"});
             return [prefix = spec["prepend"].text()](std::string_view text) {
                 return text.empty() ? std::string{} : message(prefix, text);
             };
         }
-        if (type != "NFC" && type != "NFD" && type != "NFKC" && type != "NFKD") spec.refuse_type();
-        spec.allow({});
+        if (type != "NFC" && type != "NFD" && type != "NFKC" && type != "NFKD") refuse_type(spec);
+        allow_only(spec, {});
         return NormalForm{.compose = type.ends_with('C'), .compatible = type.starts_with("NFK")};
     }
 

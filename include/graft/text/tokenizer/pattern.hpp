@@ -15,7 +15,7 @@
 #include <pcre2.h>
 
 #include <graft/core/error.hpp>
-#include <graft/text/tokenizer/spec.hpp>
+#include <graft/text/tokenizer/component.hpp>
 #include <graft/text/utf8.hpp>
 
 namespace graft::tokenization {
@@ -26,8 +26,8 @@ public:
     explicit Pattern(std::string plain) : plain_(std::move(plain)) {}
 
     /// {"String": ...} or {"Regex": ...}.
-    explicit Pattern(const Spec& spec) {
-        if (const Spec expression = spec["Regex"]) {
+    explicit Pattern(const JsonField& spec) {
+        if (const JsonField expression = spec["Regex"]) {
             *this = regex(expression.text(), expression);
         } else {
             plain_ = spec["String"].text();
@@ -36,7 +36,7 @@ public:
     }
 
     /// An expression in Oniguruma's dialect, which tokenizer.json uses. `origin` is blamed if it is refused.
-    static Pattern regex(std::string_view expression, const Spec& origin) {
+    static Pattern regex(std::string_view expression, const JsonField& origin) {
         const std::string source = to_pcre2(expression, origin);
         int error = 0;
         PCRE2_SIZE offset = 0;
@@ -92,7 +92,7 @@ private:
 
     /// Respells \s, which in PCRE2 also takes U+180E, and refuses the constructs that the two dialects read
     /// differently.
-    static std::string to_pcre2(std::string_view expression, const Spec& origin) {
+    static std::string to_pcre2(std::string_view expression, const JsonField& origin) {
         constexpr std::string_view spaces = R"(\t-\r\x{85}\p{Z})";
         std::string result;
         bool in_class = false;

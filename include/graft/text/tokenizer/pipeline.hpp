@@ -10,11 +10,11 @@
 #include <graft/core/tokens.hpp>
 #include <graft/text/tokenizer/added_tokens.hpp>
 #include <graft/text/tokenizer/bpe.hpp>
+#include <graft/text/tokenizer/component.hpp>
 #include <graft/text/tokenizer/detokenizer.hpp>
 #include <graft/text/tokenizer/normalizer.hpp>
 #include <graft/text/tokenizer/post_processor.hpp>
 #include <graft/text/tokenizer/pre_tokenizer.hpp>
-#include <graft/text/tokenizer/spec.hpp>
 #include <graft/text/tokenizer/vocabulary.hpp>
 
 namespace graft::tokenization {
@@ -38,7 +38,7 @@ struct Pipeline {
     PostProcessor post_processor;
     Detokenizer detokenizer;
 
-    explicit Pipeline(const Spec& spec)
+    explicit Pipeline(const JsonField& spec)
         : vocabulary(checked(spec)["model"]["vocab"]),
           normalizer(spec["normalizer"]),
           added(spec["added_tokens"], vocabulary, normalizer),
@@ -71,10 +71,11 @@ struct Pipeline {
     }
 
 private:
-    static const Spec& checked(const Spec& spec) {
-        spec.allow({"version", "added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor", "decoder"});
+    static const JsonField& checked(const JsonField& spec) {
+        allow_only(spec,
+                   {"version", "added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor", "decoder"});
         // The oldest files do not name their model.
-        if (const Spec model = spec["model"]; model["type"] && model.type() != "BPE") model.refuse_type();
+        if (const JsonField model = spec["model"]; model["type"] && type_of(model) != "BPE") refuse_type(model);
         return spec;
     }
 };

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include <graft/text/tokenizer/alphabets.hpp>
+#include <graft/text/tokenizer/component.hpp>
 #include <graft/text/tokenizer/pattern.hpp>
-#include <graft/text/tokenizer/spec.hpp>
 
 namespace graft::tokenization {
 
@@ -41,7 +41,7 @@ struct Split {
         if (word.size() > 0) emit(word);
     }
 
-    static Behavior read_behavior(const Spec& spec) {
+    static Behavior read_behavior(const JsonField& spec) {
         const std::string& name = spec.text();
         if (name == "Removed") return Behavior::removed;
         if (name == "Isolated") return Behavior::isolated;
@@ -64,8 +64,8 @@ private:
 
 class PreTokenizer {
 public:
-    explicit PreTokenizer(const Spec& spec) {
-        for (const Spec& step : spec.steps("pretokenizers")) read_step(step);
+    explicit PreTokenizer(const JsonField& spec) {
+        for (const JsonField& step : steps_of(spec, "pretokenizers")) read_step(step);
     }
 
     /// Calls emit(word) for each word. `at_start` says that nothing, not even an added token, comes before the text.
@@ -92,14 +92,14 @@ private:
         }
     }
 
-    void read_step(const Spec& spec) {
-        const std::string type = spec.type();
+    void read_step(const JsonField& spec) {
+        const std::string type = type_of(spec);
         if (type == "Split") {
-            spec.allow({"pattern", "behavior", "invert"});
+            allow_only(spec, {"pattern", "behavior", "invert"});
             steps_.emplace_back(
                 Split{Pattern{spec["pattern"]}, Split::read_behavior(spec["behavior"]), spec["invert"].flag(false)});
         } else if (type == "Digits") {
-            spec.allow({"individual_digits"});
+            allow_only(spec, {"individual_digits"});
             const bool individual = spec["individual_digits"].flag(false);
             steps_.emplace_back(Split{Pattern::regex(individual ? R"(\p{N})" : R"(\p{N}+)", spec)});
         } else if (type == "ByteLevel") {
@@ -107,12 +107,12 @@ private:
         } else if (type == "Metaspace") {
             add_metaspace(Metaspace{spec});
         } else {
-            spec.refuse_type();
+            refuse_type(spec);
         }
     }
 
-    void add_byte_level(const Spec& spec) {
-        spec.allow({"add_prefix_space", "use_regex", "trim_offsets"});
+    void add_byte_level(const JsonField& spec) {
+        allow_only(spec, {"add_prefix_space", "use_regex", "trim_offsets"});
         if (spec["add_prefix_space"].flag(true)) {
             steps_.emplace_back(
                 [](std::string_view word, bool) { return message(word.starts_with(' ') ? "" : " ", word); });

@@ -7,15 +7,15 @@
 #include <vector>
 
 #include <graft/core/tokens.hpp>
+#include <graft/text/tokenizer/component.hpp>
 #include <graft/text/tokenizer/flat_map.hpp>
-#include <graft/text/tokenizer/spec.hpp>
 
 namespace graft::tokenization {
 
 class Vocabulary {
 public:
     /// An object from spellings to ids, which must be 0, 1, 2 and so on in any order.
-    explicit Vocabulary(const Spec& spec) : spellings_(spec.object().size()), ids_(spellings_.size()) {
+    explicit Vocabulary(const JsonField& spec) : spellings_(spec.object().size()), ids_(spellings_.size()) {
         for (const auto& [text, value] : spec.object()) {
             spec.expect(value.is_number_integer() && value.get<std::size_t>() < spellings_.size(), "the id of '", text,
                         "' is not between 0 and ", size() - 1);
