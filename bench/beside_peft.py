@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ def time_peft(work: Workload, steps: int) -> dict[str, float]:
         optimizer.zero_grad()
         marks.append(time.perf_counter())
     return {
-        "step_ms": 1e3 * statistics.median(end - start for start, end in zip(marks[2:], marks[3:], strict=False)),
+        "step_ms": 1e3 * statistics.median(end - start for start, end in pairwise(marks[2:])),
         "footprint_gib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
         "grad_norm": norm.item(),
     }
