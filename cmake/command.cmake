@@ -5,21 +5,20 @@ find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS examples/cli/*.cpp)
-set(cli_main ${PROJECT_SOURCE_DIR}/examples/cli/main.cpp)
-list(REMOVE_ITEM cli_sources ${cli_main})
+list(FILTER cli_sources EXCLUDE REGEX "/main.cpp$")
 
-if(cli_sources)
-    add_library(graft_cli STATIC ${cli_sources})
-    target_include_directories(graft_cli PUBLIC examples)
-    target_compile_definitions(graft_cli PUBLIC GRAFT_VERSION="${PROJECT_VERSION}")
-    target_link_libraries(graft_cli PUBLIC graft::text CLI11::CLI11 CURL::libcurl fmt::fmt PRIVATE graft_own_flags)
-    # Built alone, the command is quicker with its files spread over the cores.
-    if(GRAFT_BUILD_TESTS)
-        graft_unity_build(graft_cli)
-    endif()
-endif()
+add_library(graft_cli STATIC ${cli_sources})
+target_include_directories(graft_cli PUBLIC examples)
+target_compile_definitions(graft_cli PUBLIC GRAFT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(graft_cli PUBLIC graft::text CLI11::CLI11 CURL::libcurl fmt::fmt PRIVATE graft_own_flags)
 
-if(EXISTS ${cli_main})
-    add_executable(graft ${cli_main})
-    target_link_libraries(graft PRIVATE graft_cli graft_own_flags)
-endif()
+# Three translation units: a backend's model, CLI11, and the rest. Only the model repays full optimization.
+graft_unity_build(graft_cli)
+set_source_files_properties(examples/cli/cpu_engine.cpp examples/cli/arguments.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_compile_options(graft_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(examples/cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(examples/cli/cpu_engine.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+add_executable(graft examples/cli/main.cpp)
+target_link_libraries(graft PRIVATE graft_cli graft_own_flags)

@@ -1,0 +1,73 @@
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "progress.hpp"
+#include "setup.hpp"
+#include "verbs.hpp"
+
+namespace graft::cli {
+namespace {
+
+constexpr Index untimed_steps = 2;
+constexpr Index default_timed_steps = 5;
+constexpr Index max_step_tokens = Index{1} << 24;
+
+std::vector<Example> random_examples(Index count, Index length, Index vocabulary, Rng& rng) {
+    std::vector<Example> examples(count);
+    for (Example& example : examples) {
+        for (Index i = 0; i < length; ++i) example.input_ids.push_back(static_cast<Token>(rng.below(vocabulary)));
+        example.labels = example.input_ids;
+    }
+    return examples;
+}
+
+double median(std::vector<double> values) {
+    std::ranges::sort(values);
+    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+}  // namespace
+
+void run_bench(const Settings& settings, Console& console) {
+    const Index count = settings.batch * settings.accumulate;
+    require(count <= max_step_tokens / settings.seq, "--batch, --accumulate and --seq make a step of more than ",
+            counted(max_step_tokens, "token"));
+    ModelFiles model{settings};
+    const Weights weights = model.has_weights() ? Weights::stored : Weights::random;
+    if (weights == Weights::random) console.note("using random weights, as ", model.folder(), " has no safetensors");
+    const auto engine = open_engine(settings, model, weights);
+    const Index timed_steps = settings.steps.value_or(default_timed_steps);
+    prepare_training(*engine, settings, untimed_steps + timed_steps, console);
+
+    Rng rng{static_cast<std::uint64_t>(settings.seed)};
+    Progress progress{console, "step", untimed_steps + timed_steps};
+    std::vector<double> seconds;
+    StepReport last;
+    for (Index step = 0; step < untimed_steps + timed_steps; ++step) {
+        const std::vector<Example> examples = random_examples(count, settings.seq, model.vocabulary(), rng);
+        const Stopwatch stopwatch;
+        last = engine->step(examples);
+        if (step >= untimed_steps) seconds.push_back(stopwatch.seconds());
+        if (!std::isfinite(last.gradient_norm) || last.gradient_norm == 0) {
+            fail_system("the gradient norm of step ", step + 1, " is ", last.gradient_norm,
+                        ", so its time would not be that of training");
+        }
+        progress.advance(1, last.tokens, last.targets, last.loss);
+    }
+
+    const double step_seconds = median(seconds);
+    nlohmann::json result = resource_report(*engine);
+    result.update({{"step_ms", 1000 * step_seconds},
+                   {"tokens_per_s", last.tokens / step_seconds},
+                   {"grad_norm", last.gradient_norm},
+                   {"loss", last.loss}});
+    write_result(settings, result,
+                 fmt::format("{:.1f} ms a step (median of {}), {:.0f} tokens/s, gradient norm {:.4g}, {:.2f} GiB",
+                             1000 * step_seconds, timed_steps, last.tokens / step_seconds, last.gradient_norm,
+                             result["footprint_gib"].get<double>()),
+                 console);
+}
+
+}  // namespace graft::cli

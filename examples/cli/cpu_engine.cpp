@@ -1,0 +1,25 @@
+#include <graft/backend/cpu.hpp>
+
+#include "machine.hpp"
+#include "model_engine.hpp"
+
+namespace graft::cli {
+namespace {
+
+struct CpuPlatform {
+    using Device = Cpu<>;
+
+    static Device open(const EngineOptions& options) { return Device{{.threads = options.threads}}; }
+    static std::string describe(const Device& cpu) {
+        return message("the CPU, ", cpu.threads(), cpu.threads() == 1 ? " thread" : " threads");
+    }
+    static Index footprint_bytes(const Device&) { return peak_resident_bytes(); }
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_cpu_engine(const EngineOptions& options) {
+    return std::make_unique<ModelEngine<CpuPlatform>>(options);
+}
+
+}  // namespace graft::cli

@@ -1,0 +1,67 @@
+// All that the verbs know of a model and of the device that it runs on.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <graft/adapters/lora.hpp>
+#include <graft/models/generate.hpp>
+#include <graft/quant/any_storage.hpp>
+#include <graft/train/trainer.hpp>
+
+namespace graft::cli {
+
+struct EngineOptions {
+    std::filesystem::path folder;
+    AnyStorage storage{};
+    /// Reads config.json alone.
+    bool random_weights = false;
+    int threads = 1;
+    /// Decides random weights, fresh adapters and dropout masks.
+    std::uint64_t seed = 0;
+};
+
+/// A layer that can take an adapter.
+struct LayerInfo {
+    std::string path;
+    bool adapted = false;
+};
+
+struct PeakMemory {
+    Index allocator_bytes = 0;
+    /// What the system sees.
+    Index footprint_bytes = 0;
+};
+
+class Engine {
+public:
+    virtual ~Engine() = default;
+
+    virtual void attach(const AdapterOptions& options, const std::vector<std::string>& targets) = 0;
+    virtual void load_adapter(const std::filesystem::path& folder) = 0;
+    virtual void save_adapter(const std::filesystem::path& folder, const std::string& base_model) const = 0;
+
+    /// Comes after the adapters are in place, and before step().
+    virtual void start_training(const TrainerOptions& options) = 0;
+    /// Returns once the device has finished the step.
+    virtual StepReport step(std::span<const Example> examples) = 0;
+    virtual Evaluation evaluate(std::span<const Example> examples, Index batch) const = 0;
+    virtual std::vector<Token> generate(std::span<const Token> prompt, const GenerateOptions& options,
+                                        const std::function<void(Token)>& on_token) const = 0;
+
+    /// In words, such as "the CPU, 2 threads".
+    virtual std::string device() const = 0;
+    virtual std::vector<LayerInfo> layers() const = 0;
+    virtual ParameterCount parameter_count() const = 0;
+    virtual PeakMemory peak_memory() const = 0;
+};
+
+/// Each backend has such a function, in a translation unit of its own that instantiates ModelEngine.
+std::unique_ptr<Engine> make_cpu_engine(const EngineOptions& options);
+
+}  // namespace graft::cli

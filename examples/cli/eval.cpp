@@ -1,0 +1,41 @@
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "dataset.hpp"
+#include "progress.hpp"
+#include "setup.hpp"
+#include "stop_request.hpp"
+#include "verbs.hpp"
+
+namespace graft::cli {
+
+std::optional<Evaluation> evaluate_with_progress(const Engine& engine, std::span<const Example> examples, Index batch,
+                                                 Console& console) {
+    Progress progress{console, "example", std::ssize(examples)};
+    Evaluation total{.targets = count_targets(examples)};
+    while (!examples.empty()) {
+        if (StopRequest::pending()) return std::nullopt;
+        const auto some = examples.first(std::min(batch, std::ssize(examples)));
+        const Evaluation part = engine.evaluate(some, batch);
+        total.loss += part.loss * part.targets / total.targets;
+        progress.advance(std::ssize(some), count_tokens(some), part.targets, part.loss);
+        examples = examples.subspan(some.size());
+    }
+    return total;
+}
+
+void run_eval(const Settings& settings, Console& console) {
+    ModelFiles model{settings};
+    const Dataset data = read_usable_dataset(settings.data, model, settings.seq, console);
+    const auto engine = open_engine(settings, model);
+    const Evaluation result = evaluate_with_progress(*engine, data.examples, settings.batch, console).value();
+    require(std::isfinite(result.loss), "the loss is not finite; the model's weights or its adapter are broken");
+    write_result(settings, {{"loss", result.loss}, {"tokens", result.targets}, {"perplexity", result.perplexity()}},
+                 fmt::format("loss {:.4f}, perplexity {:.2f}, over {}", result.loss, result.perplexity(),
+                             counted(result.targets, "target token")),
+                 console);
+}
+
+}  // namespace graft::cli

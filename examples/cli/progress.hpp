@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "console.hpp"
+
+namespace graft::cli {
+
+class Stopwatch {
+public:
+    double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+private:
+    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// Such as "0:42" and "1:05:00".
+std::string clock_time(double seconds);
+
+/// A bar on a terminal, and elsewhere a plain line now and then. The loss shown is the mean since it was last shown.
+class Progress {
+public:
+    Progress(Console& console, std::string unit, Index total)
+        : console_(console), unit_(std::move(unit)), total_(total) {}
+    Progress(const Progress&) = delete;
+    Progress& operator=(const Progress&) = delete;
+    ~Progress() { console_.status({}); }
+
+    /// Counts `units` more as done, in which `tokens` were read and `targets` of them had this mean loss.
+    void advance(Index units, Index tokens, Index targets, double loss);
+
+    /// Shows what has been counted so far, whether or not that is due.
+    void show();
+
+private:
+    Console& console_;
+    std::string unit_;
+    Index total_;
+    Stopwatch stopwatch_;
+    double shown_at_ = 0;
+    Index done_ = 0;
+    Index tokens_ = 0;
+    Index recent_targets_ = 0;
+    double recent_loss_sum_ = 0;
+};
+
+}  // namespace graft::cli

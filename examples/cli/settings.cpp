@@ -1,0 +1,161 @@
+#include "settings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <concepts>
+#include <sstream>
+
+#include <fmt/core.h>
+
+#include "strings.hpp"
+#include "toml.hpp"
+
+namespace graft::cli {
+namespace {
+
+template <class T>
+using Choices = std::vector<std::pair<std::string_view, T>>;
+
+Choices<bool> choices(bool) { return {{"true", true}, {"false", false}}; }
+Choices<Method> choices(Method) { return {{"lora", Method::lora}, {"dora", Method::dora}}; }
+Choices<DeviceKind> choices(DeviceKind) { return {{"cpu", DeviceKind::cpu}, {"cuda", DeviceKind::cuda}}; }
+Choices<AnyStorage::Kind> choices(AnyStorage::Kind) {
+    using Kind = AnyStorage::Kind;
+    return {{"f32", Kind::f32}, {"bf16", Kind::bf16}, {"nf4", Kind::nf4}, {"fp4", Kind::fp4}};
+}
+Choices<Schedule::Decay> choices(Schedule::Decay) {
+    using Decay = Schedule::Decay;
+    return {{"constant", Decay::constant}, {"linear", Decay::linear}, {"cosine", Decay::cosine}};
+}
+
+template <class T>
+concept Choice = std::is_enum_v<T> || std::same_as<T, bool>;
+
+template <class T>
+concept FlagNumber = std::same_as<T, Index> || std::same_as<T, double>;
+
+template <Choice T>
+void parse_value(const Flag&, const Given& given, T& value) {
+    std::string names;
+    for (const auto& [name, choice] : choices(value)) {
+        value = choice;
+        if (name == lower_case(given.text)) return;
+        names += message(names.empty() ? "" : ", ", name);
+    }
+    fail(given.where, " must be one of ", names, ", not '", given.text, "'");
+}
+
+template <FlagNumber T>
+void parse_value(const Flag& flag, const Given& given, T& value) {
+    std::string digits = given.text.substr(given.text.starts_with('+') ? 1 : 0);
+    std::erase(digits, '_');  // TOML's 1_000
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    require(error == std::errc{} && end == digits.data() + digits.size() && value >= flag.least && value <= flag.most,
+            given.where, " must be a ", std::integral<T> ? "whole " : "", "number from ", flag.least, " to ", flag.most,
+            ", not '", given.text, "'");
+}
+
+void parse_value(const Flag& flag, const Given& given, std::string& value) {
+    // An unset shell variable would otherwise pass for a flag that was left out.
+    require(!given.text.empty() || flag.value == "TEXT", given.where, " is empty");
+    value = given.text;
+}
+
+void parse_value(const Flag&, const Given& given, std::vector<std::string>& names) {
+    std::istringstream list{given.text + ','};
+    for (std::string name; std::getline(list, name, ',');) {
+        names.push_back(trim(name));
+        require(!names.back().empty(), given.where, " has an empty name in '", given.text, "'");
+    }
+}
+
+template <class T>
+void parse_value(const Flag& flag, const Given& given, std::optional<T>& value) {
+    parse_value(flag, given, value.emplace());
+}
+
+template <Choice T>
+std::string show_value(T value) {
+    for (const auto& [name, choice] : choices(value)) {
+        if (choice == value) return std::same_as<T, bool> ? std::string{name} : toml_string(name);
+    }
+    return {};
+}
+
+std::string show_value(FlagNumber auto value) { return fmt::format("{}", value); }
+std::string show_value(const std::string& text) { return text.empty() ? text : toml_string(text); }
+
+std::string show_value(const std::vector<std::string>& names) {
+    std::string text;
+    for (const std::string& name : names) text += message(text.empty() ? "[" : ", ", toml_string(name));
+    return text.empty() ? text : text + ']';
+}
+
+template <class T>
+std::string show_value(const std::optional<T>& value) {
+    return value ? show_value(*value) : std::string{};
+}
+
+}  // namespace
+
+std::vector<Flag> all_flags() {
+    std::vector<Flag> flags;
+    Settings{}.visit([&](const Flag& flag, const auto&) { flags.push_back(flag); });
+    return flags;
+}
+
+GivenFlags read_flags(const std::filesystem::path& path, Verb verb) {
+    const std::vector<Flag> known = all_flags();
+    GivenFlags flags;
+    for (const auto& [key, value, where] : read_toml(path)) {
+        std::string name = lower_case(key);
+        std::ranges::replace(name, '_', '-');
+        const auto flag = std::ranges::find(known, name, &Flag::name);
+        require(flag != known.end(), where, ": no flag is named '", key, "'; see graft train --help");
+        if ((flag->verbs & verb) == 0) continue;
+        const bool is_new = flags.emplace(name, Given{value, message(where, ": ", key)}).second;
+        require(is_new, where, ": ", key, " appears twice");
+    }
+    return flags;
+}
+
+void fill_in(GivenFlags& flags, GivenFlags weaker) {
+    using Pair = std::pair<const char*, const char*>;
+    for (const auto& [given, rival] : {Pair{"epochs", "steps"}, {"holdout", "eval-data"}, {"eval-data", "holdout"}}) {
+        if (flags.contains(given)) weaker.erase(rival);
+    }
+    flags.merge(weaker);
+}
+
+Settings parse_settings(const GivenFlags& flags) {
+    Settings settings;
+    settings.given = flags;
+    settings.visit([&](const Flag& flag, auto& value) {
+        if (const auto given = flags.find(flag.name); given != flags.end()) parse_value(flag, given->second, value);
+    });
+    require(settings.warmup < 1 || settings.warmup == std::floor(settings.warmup),
+            "--warmup is a share below 1 or a whole number of steps, not ", settings.warmup);
+    return settings;
+}
+
+std::string show_flag(Settings settings, std::string_view name) {
+    std::string text;
+    settings.visit([&](const Flag& flag, const auto& value) {
+        if (flag.name == name) text = show_value(value);
+    });
+    return text;
+}
+
+std::string to_config_file(const Settings& settings) {
+    std::string text = "# How this adapter was trained. To repeat that: graft train --config THIS_FILE --out NEW_DIR\n";
+    for (const Flag& flag : all_flags()) {
+        if ((flag.verbs & train) == 0 || flag.name == "device" || flag.name == "threads" || flag.name == "json")
+            continue;
+        const std::string value = show_flag(settings, flag.name);
+        if (!value.empty()) text += message(flag.name, " = ", value, '\n');
+    }
+    return text;
+}
+
+}  // namespace graft::cli

@@ -1,0 +1,140 @@
+// Every flag, named once. The command line, its help, and reading and writing --config files all derive from visit().
+#pragma once
+
+#include <filesystem>
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <graft/adapters/lora.hpp>
+#include <graft/kernels/common/update.hpp>
+#include <graft/models/sampling.hpp>
+#include <graft/quant/any_storage.hpp>
+
+namespace graft::cli {
+
+/// Bits, so that a flag can name several.
+enum Verb : unsigned { train = 1, eval = 2, generate = 4, bench = 8, tokenize = 16 };
+
+enum class DeviceKind { cpu, cuda };
+
+struct Flag {
+    std::string_view name;
+    unsigned verbs;
+    /// What stands for the value in the help. A switch has none.
+    std::string_view value;
+    std::string_view help;
+    double least = 0;
+    double most = std::numeric_limits<std::int32_t>::max();
+};
+
+/// A flag's value as it was written, and what to call it in an error.
+struct Given {
+    std::string text;
+    std::string where;
+};
+
+/// By the flag's name, without its dashes.
+using GivenFlags = std::map<std::string, Given, std::less<>>;
+
+struct Settings {
+    std::string model, data, out, adapter;
+    AnyStorage::Kind base = AnyStorage::Kind::as_stored;
+    AdapterOptions adapter_options;
+    std::vector<std::string> targets;
+
+    Index batch = 8;
+    Index accumulate = 1;
+    Index seq = 1024;
+    Index epochs = 1;
+    std::optional<Index> steps;
+    double lr = 2e-4;
+    Schedule::Decay schedule = Schedule::Decay::cosine;
+    double warmup = 0.03;
+    double clip = 1;
+    double weight_decay = 0;
+    Index seed = 0;
+    bool no_shuffle = false;
+    bool no_chat = false;
+
+    std::string eval_data;
+    std::optional<double> holdout;
+    std::optional<Index> eval_every;
+
+    std::string prompt;
+    Index max_tokens = 256;
+    Sampling sampling;
+
+    DeviceKind device = DeviceKind::cpu;
+    std::optional<Index> threads;
+    bool json = false;
+
+    GivenFlags given;
+
+    void visit(auto&& flag) {
+        constexpr unsigned stepping = train | bench;
+        constexpr unsigned running = stepping | eval | generate;
+        constexpr unsigned all = running | tokenize;
+        AdapterOptions& fresh = adapter_options;
+
+        flag(Flag{"model", all, "DIR|HUB_ID", "The base model (that of --adapter)"}, model);
+        flag(Flag{"data", train | eval | tokenize, "FILE", "Examples, as JSON Lines"}, data);
+        flag(Flag{"out", train, "DIR", "Where the adapter is written"}, out);
+        flag(Flag{"adapter", all, "DIR", "An existing adapter, to use or train further"}, adapter);
+        flag(Flag{"base", running, "f32|bf16|nf4|fp4", "How frozen projections are held (as stored)"}, base);
+        flag(Flag{"method", running, "lora|dora", "The kind of adapter (lora)"}, fresh.method);
+        flag(Flag{"rank", running, "N", "The adapter's rank (16)", 1, AdapterOptions::max_rank}, fresh.rank);
+        flag(Flag{"alpha", running, "X", "The update is scaled by alpha / rank (twice the rank)", 1e-9}, fresh.alpha);
+        flag(Flag{"dropout", running, "X", "On the low-rank branch (0)", 0, 0.999}, fresh.dropout);
+        flag(Flag{"rslora", running, "", "Scale by alpha / sqrt(rank)"}, fresh.rslora);
+        flag(Flag{"targets", running, "A,B", "The layers to adapt (every projection of every block)"}, targets);
+        flag(Flag{"batch", stepping | eval, "N", "Examples in the model at once (8)", 1}, batch);
+        flag(Flag{"accumulate", stepping, "N", "Batches in a step (1)", 1}, accumulate);
+        flag(Flag{"seq", all & ~generate, "N", "Examples are cut to this many tokens (1024)", 2}, seq);
+        flag(Flag{"epochs", train, "N", "Passes over the data (1)", 1}, epochs);
+        flag(Flag{"steps", stepping, "N", "Steps to train for, in place of --epochs, or to time (5)", 1}, steps);
+        flag(Flag{"lr", stepping, "X", "The peak learning rate (2e-4)"}, lr);
+        flag(Flag{"schedule", stepping, "constant|linear|cosine", "How the rate decays (cosine)"}, schedule);
+        flag(Flag{"warmup", stepping, "X", "Below 1 a share of the steps, else a number of them (0.03)"}, warmup);
+        flag(Flag{"clip", stepping, "X", "The largest gradient norm; 0 clips nothing (1)"}, clip);
+        flag(Flag{"weight-decay", stepping, "X", "AdamW's weight decay (0)"}, weight_decay);
+        flag(Flag{"seed", running, "N", "Decides all that is random (0)", 0, 1e18}, seed);
+        flag(Flag{"no-shuffle", train, "", "Take examples in the file's order"}, no_shuffle);
+        flag(Flag{"no-chat", all & ~bench, "", "Ignore the model's chat template"}, no_chat);
+        flag(Flag{"eval-data", train, "FILE", "Held-out examples"}, eval_data);
+        flag(Flag{"holdout", train, "SHARE", "Hold out this share of --data", 0, 1}, holdout);
+        flag(Flag{"eval-every", train, "N", "Evaluate every so many steps, as well as at the end", 1}, eval_every);
+        flag(Flag{"prompt", generate, "TEXT", "The text to answer or continue"}, prompt);
+        flag(Flag{"max-tokens", generate, "N", "The most tokens to generate (256)", 1}, max_tokens);
+        flag(Flag{"temperature", generate, "X", "0 takes the likeliest token (0)"}, sampling.temperature);
+        flag(Flag{"top-k", generate, "N", "Sample among this many tokens; 0 is all (0)"}, sampling.top_k);
+        flag(Flag{"top-p", generate, "X", "Sample within this much probability (1)", 1e-9, 1}, sampling.top_p);
+        flag(Flag{"device", running, "cpu|cuda", "Where to compute (cpu)"}, device);
+        flag(Flag{"threads", running, "N", "CPU threads (the cores allowed)", 1, 1024}, threads);
+        flag(Flag{"json", all, "", "Write the result as JSON"}, json);
+    }
+};
+
+/// The file in an adapter's folder that records how it was trained.
+inline constexpr std::string_view settings_file = "graft.toml";
+
+std::vector<Flag> all_flags();
+
+/// The flags of a --config file. Those of other verbs are left out, so that one file can serve all.
+GivenFlags read_flags(const std::filesystem::path& path, Verb verb);
+
+/// Adds to `flags` those of `weaker` that they neither repeat nor contradict.
+void fill_in(GivenFlags& flags, GivenFlags weaker);
+
+Settings parse_settings(const GivenFlags& flags);
+
+/// A flag's value as TOML, which is empty if it has none.
+std::string show_flag(Settings settings, std::string_view name);
+
+/// A --config file that repeats this training. What only concerns this machine is left out.
+std::string to_config_file(const Settings& settings);
+
+}  // namespace graft::cli

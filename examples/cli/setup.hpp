@@ -1,0 +1,33 @@
+// What the verbs share: from flags to a model that is ready to run.
+#pragma once
+
+#include <memory>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "arguments.hpp"
+#include "console.hpp"
+#include "engine.hpp"
+#include "model_files.hpp"
+#include "settings.hpp"
+
+namespace graft::cli {
+
+/// The call's flags, completed by what --adapter was trained with. Refuses those that are missing or disagree.
+Settings settle(Call call, Console& console);
+
+enum class Weights { stored, random };
+
+/// The model with --adapter loaded, if there is one.
+std::unique_ptr<Engine> open_engine(const Settings& settings, ModelFiles& model, Weights weights = Weights::stored);
+
+/// Attaches fresh adapters unless --adapter gave some, readies the optimizer, and says what will be trained.
+void prepare_training(Engine& engine, const Settings& settings, Index steps, Console& console);
+
+/// What `train` and `bench` both report: trainable_parameters, peak_gib and footprint_gib.
+nlohmann::json resource_report(const Engine& engine);
+
+/// Writes `object` as one line with --json, and otherwise `text`.
+void write_result(const Settings& settings, const nlohmann::json& object, std::string_view text, Console& console);
+
+}  // namespace graft::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <csignal>
+
+namespace graft::cli {
+
+/// Within its scope, Ctrl-C, SIGTERM and a closed terminal ask the program to stop rather than kill it.
+class StopRequest {
+public:
+    StopRequest() {
+        for (Handler& handler : handlers_) {
+            // Ctrl-C also kills a `tee` that progress is piped into, and writing to it must not be fatal.
+            handler.previous = std::signal(handler.signal, handler.signal == SIGPIPE ? SIG_IGN : on_signal);
+            const bool under_nohup = handler.signal == SIGHUP && handler.previous == SIG_IGN;
+            if (under_nohup) std::signal(SIGHUP, SIG_IGN);
+        }
+    }
+    StopRequest(const StopRequest&) = delete;
+    StopRequest& operator=(const StopRequest&) = delete;
+    ~StopRequest() {
+        for (const Handler& handler : handlers_) std::signal(handler.signal, handler.previous);
+        flag() = false;
+    }
+
+    static bool pending() { return flag(); }
+
+private:
+    struct Handler {
+        int signal;
+        void (*previous)(int) = nullptr;
+    };
+
+    static std::atomic<bool>& flag() {
+        static constinit std::atomic<bool> raised = false;
+        return raised;
+    }
+    static void on_signal(int) { flag() = true; }
+
+    std::array<Handler, 4> handlers_{{{SIGINT}, {SIGTERM}, {SIGHUP}, {SIGPIPE}}};
+};
+
+}  // namespace graft::cli

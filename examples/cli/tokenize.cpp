@@ -1,0 +1,44 @@
+#include "dataset.hpp"
+#include "setup.hpp"
+#include "verbs.hpp"
+
+namespace graft::cli {
+namespace {
+
+/// What `spell` makes of each token, with each run of targets between ⟦ and ⟧.
+template <std::invocable<Token> Spell>
+std::string mark_targets(const Example& example, std::string_view separator, Spell spell) {
+    const auto is_target = [&](Index i) {
+        return i > 0 && i < std::ssize(example.labels) && example.labels[i] != ignored_label;
+    };
+    std::string text;
+    for (Index i = 0; i < std::ssize(example.input_ids); ++i) {
+        text += message(i > 0 ? separator : "", is_target(i) && !is_target(i - 1) ? "⟦" : "",
+                        spell(example.input_ids[i]), is_target(i) && !is_target(i + 1) ? "⟧" : "");
+    }
+    return text;
+}
+
+std::string describe_example(const Example& example, Index line, ModelFiles& model) {
+    std::string text = message("line ", line, ": ", counted(std::ssize(example.input_ids), "token"), ", ",
+                               counted(example.targets(), "target"), '\n',
+                               mark_targets(example, " ", [](Token id) { return message(id); }), '\n');
+    if (!path_exists(model.folder() / "tokenizer.json")) return text;
+    TextStream stream{model.text().tokenizer()};
+    text += mark_targets(example, "", [&](Token id) { return stream.push(id); });
+    return text + stream.finish() + '\n';
+}
+
+}  // namespace
+
+void run_tokenize(const Settings& settings, Console& console) {
+    ModelFiles model{settings};
+    const Dataset data = read_dataset(settings.data, model, settings.seq, console);
+    for (std::size_t i = 0; i < data.examples.size(); ++i) {
+        const Example& example = data.examples[i];
+        write_result(settings, {{"input_ids", example.input_ids}, {"labels", example.labels}},
+                     settings.json ? "" : describe_example(example, data.lines[i], model), console);
+    }
+}
+
+}  // namespace graft::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "console.hpp"
+#include "engine.hpp"
+#include "settings.hpp"
+
+namespace graft::cli {
+
+void run_train(const Settings& settings, Console& console);
+void run_eval(const Settings& settings, Console& console);
+void run_generate(const Settings& settings, Console& console);
+void run_bench(const Settings& settings, Console& console);
+void run_tokenize(const Settings& settings, Console& console);
+
+/// The mean loss of examples that each have a target. Nothing if a StopRequest cuts it short.
+std::optional<Evaluation> evaluate_with_progress(const Engine& engine, std::span<const Example> examples, Index batch,
+                                                 Console& console);
+
+}  // namespace graft::cli
