@@ -51,8 +51,7 @@ public:
     /// A weight that the model has no place for means that it is not the model that the files describe.
     void require_all_used() const {
         for (const std::string& name : tensors_.names()) {
-            const bool harmless = !name.starts_with("model.") || name.ends_with("rotary_emb.inv_freq");
-            require(harmless || opened_.contains(name), tensors_.path(), " has a tensor ", name,
+            require(is_harmless(name) || opened_.contains(name), tensors_.path(), " has a tensor ", name,
                     " that its config.json gives no use for");
         }
     }
@@ -60,6 +59,14 @@ public:
 private:
     static constexpr std::string_view head_tensor = "lm_head.weight";
     static constexpr std::string_view embedding_tensor = "model.embed_tokens.weight";
+
+    /// A backbone needs no head, a decoder no other task's head, and neither a stored copy of its frequencies.
+    static bool is_harmless(std::string_view name) {
+        const std::string_view part = name.substr(0, name.find('.'));
+        const bool ours = part == "model" || part == "embed_tokens" || part == "layers" || part == "norm" ||
+                          (part == "lm_head" && name != head_tensor);
+        return !ours || name.ends_with("rotary_emb.inv_freq");
+    }
 
     /// A backbone that was saved alone has no prefix.
     std::string stored_name(const std::string& name) const {

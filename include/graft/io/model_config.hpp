@@ -42,7 +42,8 @@ inline RotaryConfig read_rotary(const JsonField& root) {
     if (type == "llama3") {
         rotary.low_turns = fields["low_freq_factor"].real();
         rotary.high_turns = fields["high_freq_factor"].real();
-        rotary.original_length = fields["original_max_position_embeddings"].real();
+        const std::string length = "original_max_position_embeddings";
+        rotary.original_length = (root[length] ? root : fields)[length].real();
     }
     return rotary;
 }
@@ -78,6 +79,9 @@ public:
                                              "quantized checkpoints are not supported; give the original model");
         fields["attention_dropout"].expect(!fields["attention_dropout"].is_set(),
                                            "dropout within attention is not supported");
+        fields["layer_types"].expect(!mistral || !fields["layer_types"].is_set(),
+                                     "a window that differs from layer to layer is not supported");
+        fields["is_causal"].expect(fields["is_causal"].flag(true), "attention in both directions is not supported");
 
         // A field that is absent has the family's default, and one that is null has none.
         const auto absent = [&](const char* name) { return !json_.contains(name); };
@@ -97,7 +101,11 @@ public:
             .mlp_bias = !mistral && fields["mlp_bias"].flag(false),
             .tied_head = fields["tie_word_embeddings"].flag(false),
         };
-        return config.checked();
+        try {
+            return config.checked();
+        } catch (const Error& error) {
+            fields.refuse(error.what());
+        }
     }
 
 private:

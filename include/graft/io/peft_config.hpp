@@ -164,7 +164,6 @@ private:
             root[name].expect(std::ranges::count(detail::known_peft_fields, name) > 0 || !root[name].is_set(),
                               "this is not supported");
         }
-        root["bias"].expect(root["bias"].text("none") == "none", "trained biases are not supported");
         // The others, such as pissa and loftq, rewrite the base model's weights.
         const nlohmann::json& init = root["init_lora_weights"].json();
         root["init_lora_weights"].expect(

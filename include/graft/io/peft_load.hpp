@@ -18,7 +18,8 @@ namespace graft {
 
 namespace detail {
 
-/// An adapter file's tensors, under the names that a walk gives them. Each must be claimed once.
+/// An adapter file's tensors, under the names that a walk gives them, less any step into a base layer.
+/// Each must be claimed once.
 class AdapterFile {
 public:
     explicit AdapterFile(const std::filesystem::path& folder) : file_(checked_path(folder)) {
@@ -27,6 +28,7 @@ public:
             // Some versions of PEFT left the in-memory spelling of the magnitude.
             constexpr std::string_view magnitude = ".lora_magnitude_vector";
             if (const auto at = name.rfind(magnitude); at != std::string::npos) name.resize(at + magnitude.size());
+            name = without_base_layer(name);
             require(unclaimed_.emplace(name, key).second, file_.path(), " has the tensor ", name, " under two names");
         }
     }
@@ -108,7 +110,10 @@ void load_adapter(M& model, const std::filesystem::path& folder, Rng rng = Rng{}
     const Rng seed{rng.bits()};
     walk(model, [&]<PeftLayer L>(const std::string& path, L& layer) {
         require(!layer.merged(), "load_adapter: ", path, " is merged; unmerge it first");
-        for (const auto& tensor : parameters(layer)) in_adapters.insert(tensor.edge().node.get());
+        if (layer.has_adapter()) {
+            for (const auto& own : named_parameters_on<B>(layer.adapter()))
+                in_adapters.insert(own.tensor.edge().node.get());
+        }
         std::optional<typename L::Adapter> adapter;
         if (const auto options = config.options_for(path, is_inner_linear(path, layer.base().weight))) {
             Rng own = seed.fork(path);
@@ -116,13 +121,13 @@ void load_adapter(M& model, const std::filesystem::path& folder, Rng rng = Rng{}
             adapter = fits ? layer.adapter() : layer.make_adapter(*options, own);
             for (const auto& [name, tensor] : named_parameters_on<B>(*adapter))
                 plan_reading(message(path, '.', name), tensor);
-            detail::require_same_base(file, path + ".base_layer.weight", layer.base().weight);
+            detail::require_same_base(file, path + ".weight", layer.base().weight);
             adapted.push_back(path);
         }
         changes.emplace_back([&layer, adapter] { layer.exchange(adapter); });
     });
     for (const auto& [name, tensor] : named_parameters(model)) {
-        if (!in_adapters.contains(tensor.edge().node.get())) plan_reading(name, tensor);
+        if (!in_adapters.contains(tensor.edge().node.get())) plan_reading(detail::without_base_layer(name), tensor);
     }
     file.require_all_claimed();
     require(!adapted.empty(), folder, ": the adapter's targets name no layer of this model");

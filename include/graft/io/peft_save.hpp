@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <set>
 #include <string>
@@ -31,6 +32,29 @@ struct AdaptedPath {
     std::string path;
     AdapterOptions options;
 };
+
+/// A name without the step into an adapted layer's base.
+inline std::string without_base_layer(std::string name) {
+    constexpr std::string_view step = ".base_layer";
+    if (const auto at = name.rfind(step); at != std::string::npos) name.erase(at, step.size());
+    return name;
+}
+
+inline std::string owner_of(const std::string& name) { return name.substr(0, name.rfind('.')); }
+
+/// The trainable tensors under PEFT's names, in which only a layer that holds an adapter has a base.
+template <Module M>
+std::vector<NamedParameter<DeviceOf<M>>> peft_parameters(const M& model) {
+    std::set<std::string> bare;
+    graft::walk(model, [&](const std::string& path, const AdaptedLayer auto& layer) {
+        if (!layer.has_adapter()) bare.insert(path + ".base_layer");
+    });
+    auto trained = named_parameters(model);
+    for (auto& [name, tensor] : trained) {
+        if (bare.contains(owner_of(name))) name = without_base_layer(name);
+    }
+    return trained;
+}
 
 /// The last names alone, where those select the same layers; else whole paths.
 inline std::set<std::string> peft_targets(const std::vector<AdaptedPath>& adapted,
@@ -73,7 +97,7 @@ nlohmann::json describe_for_peft(const M& model) {
     std::vector<AdaptedPath> adapted;
     std::set<std::string> other_paths;
     std::set<std::string> in_adapters;
-    walk(model, [&]<Module L>(const std::string& path, const L& layer) {
+    graft::walk(model, [&]<Module L>(const std::string& path, const L& layer) {
         if constexpr (AdaptedLayer<L>) {
             if (layer.has_adapter()) {
                 if constexpr (PeftLayer<L>) {
@@ -94,15 +118,29 @@ nlohmann::json describe_for_peft(const M& model) {
     for (const AdaptedPath& each : adapted) other_paths.erase(each.path);  // an adapter has its layer's path
 
     nlohmann::json config = peft_options(adapted);
-    config["target_modules"] = peft_targets(adapted, other_paths);
+    const std::set<std::string> targets = peft_targets(adapted, other_paths);
+    config["target_modules"] = targets;
+    // Even a whole path also names any longer path that ends in it.
+    for (const std::string& path : other_paths) {
+        if (std::ranges::any_of(targets, [&](const std::string& target) { return names_module(target, path); })) {
+            config["exclude_modules"].push_back(path);
+        }
+    }
     const bool has_head =
         other_paths.contains(std::string{head_name}) || std::ranges::count(adapted, head_name, &AdaptedPath::path) > 0;
     config["task_type"] = has_head ? nlohmann::json("CAUSAL_LM") : nullptr;
 
-    // Whatever else is trained, such as a head of the user's own, is saved whole.
+    // Whatever else is trained is a bias beside a frozen weight, or is saved whole, as a head of the user's own is.
+    std::set<std::string> frozen;
+    graft::walk(model, [&](const std::string& path, const AnyWeight auto&) { frozen.insert(owner_of(path)); });
     std::set<std::string> whole;
     for (const auto& [name, tensor] : named_parameters(model)) {
-        if (!in_adapters.contains(name)) whole.insert(name.substr(0, name.rfind('.')));
+        if (in_adapters.contains(name)) continue;
+        if (last_name(name) == "bias" && frozen.contains(owner_of(name))) {
+            config["bias"] = "all";
+        } else {
+            whole.insert(owner_of(name));
+        }
     }
     config["modules_to_save"] = whole.empty() ? nullptr : nlohmann::json(whole);
     return config;
@@ -117,7 +155,7 @@ void save_adapter(const M& model, const std::filesystem::path& folder, const Sav
     nlohmann::json config = detail::describe_for_peft(model);
     config["base_model_name_or_path"] = options.base_model.empty() ? nullptr : nlohmann::json(options.base_model);
 
-    const auto trained = named_parameters(model);
+    const auto trained = detail::peft_parameters(model);
     std::vector<SafetensorsWriter::Entry> entries;
     for (const auto& [name, tensor] : trained) {
         const auto extents = tensor.shape().extents();

@@ -29,6 +29,7 @@ public:
 
     B& backend() const { return frequencies_.backend(); }
     const DecoderConfig& config() const { return config_; }
+    StoredAs storage() const { return storage_; }
 
     Tensor<B> operator()(const Batch& batch) const { return (*this)(DeviceBatch<B>{backend(), batch}); }
     Tensor<B> operator()(const DeviceBatch<B>& batch) const { return (*this)(embed_tokens(batch.ids), batch); }
@@ -90,14 +91,17 @@ private:
     DecoderBackbone(const Loader<B>& load, const DecoderConfig& config, StoredAs storage)
         : embed_tokens((load / "embed_tokens").weight({config.vocabulary, config.hidden}, typename Embed::StoredAs{})),
           norm(load_norm(load / "norm", config)),
-          config_(config) {
+          config_(config),
+          storage_(storage) {
         const std::vector<float> frequencies = config.rotary.frequencies(config.attention().head_dim);
-        frequencies_ = values_as<typename B::Accum>(upload(load.backend(), {std::ssize(frequencies)}, frequencies));
+        frequencies_ = tabulate<typename B::Accum>(load.backend(), {std::ssize(frequencies)},
+                                                   [&](Index i) { return frequencies[i]; });
         layers.reserve(config.layers);
         for (Index i = 0; i < config.layers; ++i) layers.emplace_back(load / "layers" / i, config, storage);
     }
 
     DecoderConfig config_;
+    StoredAs storage_;
     WideTensor<B> frequencies_;
 };
 
@@ -117,6 +121,7 @@ public:
 
     B& backend() const { return backbone.backend(); }
     const DecoderConfig& config() const { return backbone.config(); }
+    StoredAs storage() const { return backbone.storage(); }
 
     /// tokens × vocabulary, which training never needs.
     Tensor<B> logits(const Batch& host) const {

@@ -8,9 +8,18 @@
 namespace graft {
 
 /// The keys and values of the tokens that one example has had so far, as rows of [k | v] for each layer.
+/// They are those of the weights at the time: after a step or a change of adapter, start a new cache.
 template <Backend B>
 class KeyValueCache {
 public:
+    KeyValueCache() = default;
+    // Copies would write their different continuations into the same memory.
+    KeyValueCache(const KeyValueCache&) = delete;
+    KeyValueCache& operator=(const KeyValueCache&) = delete;
+    KeyValueCache(KeyValueCache&&) noexcept = default;
+    KeyValueCache& operator=(KeyValueCache&&) noexcept = default;
+    ~KeyValueCache() = default;
+
     Index length() const { return length_; }
     const Tensor<B>& layer(Index index) const { return layers_[index]; }
 

@@ -61,7 +61,9 @@ public:
     WideTensor<B> vector(std::string_view name, Index size) const {
         const std::string path = message(prefix_, name);
         source_.open(path, {size});
-        return values_as<typename B::Accum>(read(path, 0, size));
+        std::vector<float> values(size);
+        source_.read(path, 0, values);
+        return tabulate<typename B::Accum>(backend_, {size}, [&](Index i) { return values[i]; });
     }
 
     template <Storage S>

@@ -27,6 +27,7 @@ public:
 
     /// Valid until the next call.
     std::span<const Index> examples_of(Index step) {
+        require(step >= 0, "there is no step ", step);
         if (const Index epoch = step / steps_per_epoch(); epoch != epoch_) arrange(epoch);
         const Index first = step % steps_per_epoch() * per_step_;
         return std::span{order_}.subspan(first, std::min(per_step_, std::ssize(order_) - first));

@@ -59,18 +59,24 @@ public:
 
     explicit Trainer(const M& model, const TrainerOptions& options = {})
         : model_(model), options_(options), optimizer_(parameters(model), options.optimizer) {}
+    explicit Trainer(const M&& model, const TrainerOptions& options = {}) = delete;
 
     /// Every target of the step weighs the same, whichever batch it falls in.
     StepReport step(std::span<const Example> examples) {
         StepReport report{.targets = count_targets(examples)};
         require(report.targets > 0, "a step needs at least one target token");
         WideTensor<B> total = zeros<typename B::Accum>(model_.backend(), Shape{});
-        for_batches(examples, options_.batch, batch_, [&](const Batch& batch) {
-            const WideTensor<B> loss = model_.loss(batch, report.targets);
-            loss.backward();
-            total = total + loss.detach();
-            report.tokens += batch.tokens();
-        });
+        try {
+            for_batches(examples, options_.batch, batch_, [&](const Batch& batch) {
+                const WideTensor<B> loss = model_.loss(batch, report.targets);
+                loss.backward();
+                total = total + loss.detach();
+                report.tokens += batch.tokens();
+            });
+        } catch (...) {
+            optimizer_.zero_grad();  // or the earlier batches of a refused step would count in the next
+            throw;
+        }
         optimizer_.step();
 
         const UpdateState state = optimizer_.state();
@@ -78,6 +84,7 @@ public:
             fail_system("the gradient was not finite for ", state.skipped_in_a_row,
                         " steps in a row; lower the learning rate, or check the model's weights");
         }
+        if (state.gradient_norm == 0) require_same_parameters();
         report.loss = total.item();
         report.gradient_norm = state.gradient_norm;
         report.lr = state.lr;
@@ -88,6 +95,14 @@ public:
     AdamW<B>& optimizer() { return optimizer_; }
 
 private:
+    /// Replacing a model's adapters leaves the optimizer with tensors that no gradient reaches.
+    void require_same_parameters() const {
+        for (const auto& [name, tensor] : named_parameters(model_)) {
+            require(tensor.edge().gradient().buffer.get() == optimizer_.gradients().array().buffer.get(), name,
+                    " is newer than this trainer; make a new trainer after replacing adapters");
+        }
+    }
+
     const M& model_;
     TrainerOptions options_;
     AdamW<B> optimizer_;
