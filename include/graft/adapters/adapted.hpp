@@ -35,7 +35,8 @@ public:
     requires std::constructible_from < Base, const Weight<B>
     &, Bias... > explicit Adapted(const Weight<B>& weight, Bias... bias) : base_(weight, std::move(bias)...) {}
 
-    Adapted(Base base, const Options& options, Rng& rng) : base_(std::move(base)) { attach(options, rng); }
+    Adapted(Base base, const Options& options, Rng& rng)
+        : base_(std::move(base)), adapter_(std::in_place, base_.weight, options, rng) {}
 
     const Base& base() const { return base_; }
     bool has_adapter() const { return adapter_.has_value(); }
@@ -53,6 +54,7 @@ public:
     /// Puts in an adapter that make_adapter() gave, or none, and returns the one that was there.
     std::optional<Adapter> exchange(std::optional<Adapter> adapter) {
         require(!merged_, "this layer is merged; unmerge it before changing its adapter");
+        note_change();
         return std::exchange(adapter_, std::move(adapter));
     }
 
@@ -116,6 +118,7 @@ public:
             add_update(base_.weight.edit(), term, 1);
         }
         merged_ = std::move(state);
+        note_change();
     }
 
     void unmerge() requires described {
@@ -127,6 +130,7 @@ public:
             add_update(base_.weight.edit(), adapter().low_rank(), -1);
         }
         merged_.reset();
+        note_change();
     }
 
     void visit(auto&& member) {
@@ -144,6 +148,9 @@ private:
     };
 
     B& backend() const { return base_.weight.backend(); }
+
+    /// A recompute() that is waiting for its backward pass would now run another layer than it did, and must refuse.
+    void note_change() const { ++backend().tape().parameter_writes; }
 
     void add_update(View<Accum> weight, const LowRank<B>& term, double sign) const {
         if (!term.a) return;

@@ -38,7 +38,7 @@ inline std::string list_names(const std::vector<std::string>& paths) {
 
 /// Gives a fresh adapter to each Adapted layer that `targets` names, or with no targets to every linear one but the
 /// head. Its first values depend on `rng` and on the layer's path, and not on which other layers are chosen.
-/// Returns how many were attached. A target that names no such layer is an error, and then nothing is attached.
+/// Returns how many were attached. A target that names no such layer is an error. After any error, nothing is attached.
 template <Module M, class Options = AdapterOptions>
 Index attach(M& module, const Options& options, const std::vector<std::string>& targets, Rng& rng) {
     const auto for_candidates = [&](auto action) {
@@ -67,10 +67,18 @@ Index attach(M& module, const Options& options, const std::vector<std::string>& 
     if (chosen_count == 0) fail("attach: no linear layer takes these options; the names are: ", list_names(paths));
 
     const Rng seed{rng.bits()};
-    for_candidates([&](const std::string& path, auto& layer, bool chosen) {
-        Rng own = seed.fork(path);
-        if (chosen) layer.attach(options, own);
-    });
+    try {
+        for_candidates([&](const std::string& path, auto& layer, bool chosen) {
+            Rng own = seed.fork(path);
+            if (chosen) layer.attach(options, own);
+        });
+    } catch (...) {
+        // Layers may differ in type, so options that suit the first can be refused by a later one.
+        for_candidates([](const std::string&, auto& layer, bool chosen) {
+            if (chosen) layer.exchange({});
+        });
+        throw;
+    }
     return chosen_count;
 }
 

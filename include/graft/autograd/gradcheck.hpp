@@ -20,7 +20,7 @@ struct GradcheckOptions {
 /// their gradients are overwritten.
 template <Backend B, Real T, std::invocable Function>
 double gradcheck(Function function, const std::vector<Tensor<B, T>>& parameters, GradcheckOptions options = {}) {
-    require(!parameters.empty(), "gradcheck: needs at least one parameter");
+    require(!parameters.empty() && options.probes > 0, "gradcheck: needs at least one parameter and one probe");
     B& backend = parameters.front().backend();
     for (const Tensor<B, T>& parameter : parameters) {
         if (parameter.grad()) backend.zero(parameter.grad().write());
@@ -59,7 +59,7 @@ double gradcheck(Function function, const std::vector<Tensor<B, T>>& parameters,
             size = std::hypot(size, std::max(std::abs(slope), std::abs(static_cast<double>(given[i]))));
         }
         parameter.assign(values);
-        const double relative = size == 0 ? 0 : error / size;
+        const double relative = error == 0 ? 0 : error / size;
         if (std::isnan(relative)) return relative;
         worst = std::max(worst, relative);
     }

@@ -19,11 +19,11 @@ class Saved {
 public:
     Saved() = default;
     explicit Saved(const Tensor<B, T>& value) : value_(value.detach()), version_(value.version()) {}
-    Saved(B& backend, Ref<Recipe> recipe) : value_(backend, Array{}), recipe_(std::move(recipe)) {}
+    Saved(B& backend, Ref<Recipe> recipe) : backend_(&backend), recipe_(std::move(recipe)) {}
 
     /// The value as it was in the forward pass.
     Tensor<B, T> get() const {
-        if (recipe_) return {value_.backend(), recipe_->rebuild()};
+        if (recipe_) return {*backend_, recipe_->rebuild()};
         require_unchanged(value_.version(), version_);
         return value_;
     }
@@ -31,6 +31,7 @@ public:
 private:
     Tensor<B, T> value_;
     std::uint64_t version_ = 0;
+    B* backend_ = nullptr;
     Ref<Recipe> recipe_;
 };
 

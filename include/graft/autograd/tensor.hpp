@@ -44,7 +44,7 @@ public:
     explicit operator bool() const { return static_cast<bool>(array_.buffer); }
 
     B& backend() const {
-        require(backend_ != nullptr, "this tensor is undefined");
+        require(static_cast<bool>(*this), "this tensor is undefined");
         return *backend_;
     }
     const Shape& shape() const { return array_.shape; }
@@ -125,6 +125,7 @@ public:
 
     void backward(Tensor gradient) const requires Real<T> {
         require(requires_grad() && !is_parameter(), "backward: this tensor was not computed from any parameter");
+        require(&gradient.backend() == backend_, "backward: the gradient is on another backend");
         require(gradient.shape() == shape(), "backward: the gradient is ", gradient.shape(), ", the tensor ", shape());
         detail::BackwardPass pass{*backend_};
         edge_.gradient() = std::move(gradient.array_);

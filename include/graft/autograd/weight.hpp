@@ -103,7 +103,10 @@ private:
         const Tensor<B, float> scales{backend, {NestedStorage<S> ? ceil_div(size, group) : 0}};
         for (Index first = 0; first < size; first += piece_size) {
             const Index count = std::min(piece_size, size - first);
-            backend.template encode<S>(view, group, first, count, piece(first, count).view().data, scales.write().data);
+            const auto values = piece(first, count);
+            require(&values.backend() == &backend && values.size() == count && values.view().contiguous(),
+                    "a piece of a weight must be ", count, " adjacent values on its backend, not ", values.shape());
+            backend.template encode<S>(view, group, first, count, values.view().data, scales.write().data);
         }
         if constexpr (NestedStorage<S>) backend.template encode_scales<S>(view, scales.view().data, scales.size());
     }

@@ -75,6 +75,7 @@ template <Backend B>
 Tensor<B> cached_attention(const Tensor<B>& qkv, const AttentionShape& shape, const Boundaries<B>& example,
                            const Tensor<B>& cache, Index past) {
     B& backend = detail::check_attention(qkv, shape, example);
+    backend_of("attention", cache, qkv);
     require(!tracked(qkv), "attention: a cache has no gradient; use it within an Inference scope");
     const Index keys = shape.key_cols();
     require(example.count() == 1 && cache.cols() == 2 * keys && past >= 0 && past + qkv.rows() <= cache.rows(),

@@ -16,6 +16,7 @@ struct Dropout {
 /// Says, until the end of the scope, which example and position each row stands for.
 template <Backend B>
 [[nodiscard]] ModeScope with_row_ids(const Tensor<B, RowId>& ids) {
+    require(ids.view().contiguous(), "with_row_ids: the ids must be adjacent");
     const Mode& mode = ids.backend().mode();
     return {ids.backend(), {mode.recording, mode.training, ids.array()}};
 }

@@ -27,7 +27,7 @@ struct LowRank {
     Index rank() const { return a ? a.rows() : 0; }
 
     void require_fits(const Weight<B>& weight) const {
-        if (!a) return;
+        if (!a && !b) return;
         require(a.shape() == Shape{rank(), weight.inputs()} && b.shape() == Shape{weight.outputs(), rank()},
                 "factors of ", b.shape(), " and ", a.shape(), " do not fit a weight of ", weight.shape());
     }
@@ -57,9 +57,13 @@ public:
             require(&weight.backend() == &backend_of("project", x, term.a, term.b),
                     "project: its inputs are on different backends");
             term.require_fits(weight);
+            for (const WideTensor<B>* each : {&gain, &bias}) {
+                require(!*each || each->shape() == Shape{weight.outputs()}, "project: a gain or bias of ",
+                        each->shape(), " does not fit a weight of ", weight.shape());
+            }
+            const RowMask<B> mask{backend_, term.rank() > 0 ? term.dropout : Dropout{}, x.rows()};
             branches_.push_back({weight, weight.version(), keep(term.a), keep(term.b), Gradient{term.a},
-                                 Gradient{term.b}, RowMask<B>{backend_, term.dropout, x.rows()}, term.scale, outputs_,
-                                 ranks_, term.rank()});
+                                 Gradient{term.b}, mask, term.scale, outputs_, ranks_, term.rank()});
             outputs_ += weight.outputs();
             ranks_ += term.rank();
             any_tracked = any_tracked || tracked(term.a, term.b);

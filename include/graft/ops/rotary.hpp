@@ -8,7 +8,7 @@ namespace graft {
 /// [cosines | sines] for each row. One table serves every layer.
 template <Backend B>
 WideTensor<B> rotary_table(const Tensor<B, RowId>& rows, const WideTensor<B>& frequencies) {
-    B& backend = backend_of("rotary_table", frequencies, rows);
+    B& backend = backend_of("rotary_table", rows, frequencies);
     require(rows.view().contiguous() && frequencies.shape().rank() == 1,
             "rotary_table: its inputs must be plain lists");
     WideTensor<B> table{backend, {rows.size(), 2 * frequencies.size()}};

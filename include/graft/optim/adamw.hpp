@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -28,8 +29,8 @@ private:
     static kernels::AdamWRule rule(const AdamWOptions& options) {
         require(options.beta1 >= 0 && options.beta1 < 1 && options.beta2 >= 0 && options.beta2 < 1,
                 "AdamW: each beta must be at least 0 and below 1");
-        require(options.epsilon > 0 && options.weight_decay >= 0,
-                "AdamW: epsilon must be positive, and weight decay at least 0");
+        require(options.epsilon > 0 && options.weight_decay >= 0 && std::isfinite(options.weight_decay),
+                "AdamW: epsilon must be positive, and weight decay finite and at least 0");
         return {options.beta1, options.beta2, options.epsilon, options.weight_decay};
     }
 };

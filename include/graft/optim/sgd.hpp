@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -24,8 +25,9 @@ public:
 
 private:
     static kernels::SgdRule rule(const SgdOptions& options) {
-        require(options.momentum >= 0 && options.weight_decay >= 0,
-                "SGD: momentum and weight decay must be at least 0");
+        require(options.momentum >= 0 && options.weight_decay >= 0 &&
+                    std::isfinite(options.momentum + options.weight_decay),
+                "SGD: momentum and weight decay must be finite and at least 0");
         return {options.momentum, options.weight_decay};
     }
 };
