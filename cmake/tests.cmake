@@ -29,7 +29,9 @@ endfunction()
 graft_test_group(cli "cli/" graft_cli)
 graft_test_group(text "text/" graft::text)
 graft_test_group(io "io/" graft::io)
-graft_test_group(modules "(nn|adapters|optim|models|train)/" graft::text)
+graft_test_group(ops "ops/" graft::graft)
+graft_test_group(adapters "(nn|adapters|optim)/" graft::graft)
+graft_test_group(modules "(models|train)/" graft::text)
 graft_test_group(library "" graft::graft)
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp)
@@ -40,6 +42,9 @@ foreach(source IN LISTS examples)
     target_link_libraries(example_${name} PRIVATE graft::text graft_own_flags)
     add_test(NAME example_${name} COMMAND example_${name})
 endforeach()
+add_test(NAME first_example_learns
+         COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:example_01_adapted_layer>
+                 -P ${CMAKE_CURRENT_LIST_DIR}/check_loss_falls.cmake)
 
 file(GLOB_RECURSE headers FOLLOW_SYMLINKS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include include/graft/*.hpp)
 add_library(headers_alone OBJECT EXCLUDE_FROM_ALL)
