@@ -1,0 +1,312 @@
+// The CUDA backend: one stream, device memory, cuBLASLt, and the kernels of kernels/cuda behind the Backend seam.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include <graft/backend/backend.hpp>
+#include <graft/backend/cuda_attention.cuh>
+#include <graft/backend/cuda_products.cuh>
+#include <graft/kernels/cuda/activation.cuh>
+#include <graft/kernels/cuda/attention_backward.cuh>
+#include <graft/kernels/cuda/gather.cuh>
+#include <graft/kernels/cuda/loss.cuh>
+#include <graft/kernels/cuda/norm.cuh>
+#include <graft/kernels/cuda/rotary.cuh>
+#include <graft/kernels/cuda/update.cuh>
+
+namespace graft {
+
+struct CudaOptions {
+    int device = 0;
+    /// Such as cudnn_attention(). It serves bf16 only.
+    std::shared_ptr<AttentionProvider> attention{};
+    /// Whether products time their algorithms. Timings vary, and so then do the last bits between runs.
+    bool tune = true;
+};
+
+template <gpu::Value T>
+class CudaGraph;
+
+/// Calls return once their work is queued; only downloads and synchronize() wait. The backend makes its GPU the
+/// current one of the thread that creates it, and is used from that thread.
+template <gpu::Value T = bf16>
+class Cuda final : public Runtime {
+public:
+    using Compute = T;
+    using Accum = float;
+    using Codec = gpu::Codec<T>;
+    using Part = ProjectionPart<Codec, T, float>;
+
+    /// The logits held at once: a thousand rows of the largest vocabularies, which keeps tensor cores busy.
+    static constexpr Index loss_chunk_bytes = Index{256} << 20;
+
+    explicit Cuda(const CudaOptions& options = {}) : Cuda(options, new gpu::DeviceChunks{options.device}) {}
+    Cuda(const Cuda&) = delete;
+    Cuda& operator=(const Cuda&) = delete;
+    ~Cuda() { cudaStreamSynchronize(stream()); }
+
+    /// For kernels of your own, which must run on it.
+    cudaStream_t stream() const { return stream_.get(); }
+
+    std::string name() const {
+        cudaDeviceProp properties{};
+        gpu::check(cudaGetDeviceProperties(&properties, options_.device), "describing the GPU");
+        return properties.name;
+    }
+
+    /// The GPU's used memory, with the pool, the context and any other process.
+    Index footprint() const {
+        std::size_t free = 0;
+        std::size_t total = 0;
+        gpu::check(cudaMemGetInfo(&free, &total), "measuring memory");
+        return static_cast<Index>(total - free);
+    }
+
+    Ref<Buffer> allocate(Index bytes) {
+        require(phase_ != Phase::replaying,
+                "no tensor can be made while a CudaGraph exists, which may write its memory");
+        return Runtime::allocate(bytes);
+    }
+
+    void synchronize() {
+        require(phase_ != Phase::capturing, "a step that is captured cannot download or wait");
+        gpu::check(cudaStreamSynchronize(stream()), "running kernels");
+    }
+
+    template <std::semiregular U>
+    void copy(View<U> out, Input<U> in) {
+        if constexpr (gpu::Value<U>) {
+            map(kernels::Identity{}, out, in);
+        } else {
+            copy_runs(out, in, cudaMemcpyDeviceToDevice);
+        }
+    }
+
+    template <std::semiregular U>
+    void upload(View<U> out, Input<U> host) {
+        require(phase_ != Phase::capturing, "a step that is captured cannot upload; do that before each replay");
+        for_runs(out, host, [&](auto* to, auto* from, Index bytes) { staging_.upload(stream(), to, from, bytes); });
+    }
+
+    template <std::semiregular U>
+    void download(View<U> host, Input<U> in) {
+        synchronize();
+        copy_runs(host, in, cudaMemcpyDeviceToHost);
+        synchronize();
+    }
+
+    template <gpu::Value U>
+    void zero(View<U> out) {
+        map(kernels::Fill{0}, out);
+    }
+
+    template <class Function, gpu::Value U, gpu::MapInput... Inputs>
+    void map(Function function, View<U> out, Inputs... inputs) {
+        gpu::map(stream(), function, out, inputs...);
+    }
+
+    template <gpu::Value U>
+    void sum(float* total, View<U> values) {
+        reduce<false>(gpu::as_input(values), gpu::StoreTotal{total});
+    }
+
+    template <gpu::Value U>
+    void gather(View<U> out, Input<U> table, const Token* ids, Axis axis) {
+        gpu::gather(stream(), out, table, ids, axis);
+    }
+
+    template <gpu::Value U>
+    void scatter_add(View<U> table, Input<U> values, const Token* ids, Axis axis) {
+        gpu::scatter_add(stream(), table, values, ids, axis, scratch().template array<gpu::Link>(values.rows));
+    }
+
+    template <StoragePolicy S>
+    void encode(typename S::View view, Index group, Index first, Index count, const float* values, float* scales) {
+        gpu::encode<S>(stream(), view, group, first, count, values, scales);
+    }
+
+    template <NestedStorage S>
+    void encode_scales(typename S::View view, const float* scales, Index count) {
+        gpu::Scratch room = scratch();
+        float* const mean = room.array<float>(1);
+        reduce<false>(View<const float>{scales, 1, count, count}, gpu::StoreTotal{mean, static_cast<double>(count)});
+        gpu::encode_scales<S>(stream(), view, scales, count, mean);
+    }
+
+    template <StoragePolicy S>
+    static Codec codec(std::byte* memory, Index rows, Index cols) {
+        return Codec::template of<S>(memory, rows, cols);
+    }
+    template <gpu::Value U>
+    static Codec codec(View<U> dense) {
+        return Codec::of(gpu::as_input(dense));
+    }
+
+    template <gpu::Value U>
+    void decode(View<U> out, const Codec& weight, const Token* ids) {
+        weight.decode(stream(), out, ids);
+    }
+
+    void squared_norms(float* out, const Codec& weight, Axis each) { weight.squared_norms(stream(), out, each); }
+
+    template <gpu::Value Out, gpu::Value A, gpu::Value B>
+    void product(View<Out> out, View<A> a, View<B> b, const ProductOptions& options) {
+        products_.multiply(out, gpu::as_input(a), gpu::as_input(b), options);
+    }
+
+    void product_diagonal(float* out, Input<float> a, Input<float> b) { gpu::product_diagonal(stream(), out, a, b); }
+
+    template <gpu::Value Out>
+    void project(View<Out> y, Input<T> x, std::span<const Part> parts) {
+        products_.project(y, x, parts, false);
+    }
+
+    template <gpu::Value Out>
+    void project_back(View<Out> dx, Input<T> dy, std::span<const Part> parts) {
+        products_.project(dx, dy, parts, true);
+    }
+
+    void finish(View<T> out, Input<T> residual, const Affine<T, float>& x) { gpu::finish(stream(), out, residual, x); }
+
+    void finish_backward(const AffineGradient<T, float>& dx, Input<T> dy, const Affine<T, float>& x) {
+        gpu::finish_backward(stream(), dx, dy, x, scratch());
+    }
+
+    void add_norm(View<T> normed, View<T> sum, Input<T> residual, const Affine<T, float>& pending,
+                  const NormWeights<float>& norm) {
+        gpu::add_norm(stream(), normed, sum, residual, pending, norm);
+    }
+
+    void add_norm_backward(const NormGradients<T, float>& d, Input<T> sum, const Affine<T, float>& pending,
+                           const NormWeights<float>& norm) {
+        gpu::add_norm_backward(stream(), d, sum, pending, norm, scratch().template array<gpu::RowTerms>(sum.rows),
+                               scratch());
+    }
+
+    void activate(View<T> y, const Affine<T, float>& x, Activation kind) {
+        kernels::with_activation(kind, [&]<Activation Kind>() { gpu::activate<Kind>(stream(), y, x); });
+    }
+
+    void activate_backward(const AffineGradient<T, float>& dx, Input<T> dy, const Affine<T, float>& x,
+                           Activation kind) {
+        kernels::with_activation(
+            kind, [&]<Activation Kind>() { gpu::activate_backward<Kind>(stream(), dx, dy, x, scratch()); });
+    }
+
+    void rotary_table(View<float> table, const RowId* rows, const float* frequencies) {
+        gpu::rotary_table(stream(), table, rows, frequencies);
+    }
+
+    void rotary(View<T> y, const Affine<T, float>& x, Input<float> table, Index heads) {
+        gpu::rotary(stream(), y, x, table, heads);
+    }
+
+    void rotary_backward(const AffineGradient<T, float>& dx, Input<T> dy, const Affine<T, float>& x, Input<float> table,
+                         Index heads) {
+        gpu::rotary_backward(stream(), dx, dy, x, table, heads, scratch());
+    }
+
+    void attention(View<T> out, View<float> log_totals, const Qkv<const T>& in, const AttentionShape& shape,
+                   const Sequences& sequences) {
+        if (provide({}, {}, out, log_totals.data, in, shape, sequences)) return;
+        gpu::attention(stream(), out, log_totals.data, in, shape, sequences);
+    }
+
+    void attention_backward(const Qkv<T>& d, Input<T> d_out, Input<T> out, Input<float> log_totals,
+                            const Qkv<const T>& in, const AttentionShape& shape, const Sequences& sequences) {
+        if (provide(d, d_out, out, log_totals.data, in, shape, sequences)) return;
+        gpu::attention_backward(stream(), d, d_out, out, log_totals.data, in, shape, sequences,
+                                scratch().template array<float>(log_totals.size()));
+    }
+
+    void dropout_keys(View<std::uint64_t> keys, std::uint64_t place, const RowId* rows) {
+        gpu::dropout_keys(stream(), keys, place, step_counter(), rows);
+    }
+
+    void dropout(View<T> out, Input<T> in, const std::uint64_t* keys, kernels::DropoutMask mask, bool accumulate) {
+        gpu::dropout(stream(), out, in, keys, mask, accumulate);
+    }
+
+    void cross_entropy(float* losses, View<T> gradient, Input<T> logits, const Token* labels, const float* weight) {
+        gpu::cross_entropy(stream(), losses, gradient, logits, labels, weight);
+    }
+
+    void begin_update(UpdateState* state, Input<float> gradients, double clip, const Schedule& schedule) {
+        reduce<true>(gradients, gpu::BeginUpdate{state, step_counter(), clip, schedule});
+    }
+
+    template <UpdateRule Rule>
+    void update(const Rule& rule, View<const Segment<float>> segments, float* gradients, View<float> moments,
+                const UpdateState* state) {
+        gpu::update(stream(), rule, segments, gradients, moments, state);
+    }
+
+private:
+    friend CudaGraph<T>;
+
+    enum class Phase { eager, capturing, replaying };
+
+    Cuda(const CudaOptions& options, gpu::DeviceChunks* chunks)
+        : Runtime(std::unique_ptr<ChunkSource>{chunks}),
+          options_(options),
+          chunks_(*chunks),
+          stream_(gpu::make_stream()),
+          products_(*this, stream(), options.tune) {
+        gpu::check(cudaMemsetAsync(step_counter(), 0, sizeof(std::uint64_t), stream()), "clearing memory");
+    }
+
+    void enter(Phase phase) {
+        phase_ = phase;
+        chunks_.keep_released(phase != Phase::eager);
+    }
+
+    /// As an argument, it lasts until the call returns.
+    gpu::Scratch scratch() { return gpu::Scratch{*this}; }
+
+    /// Calls move(to, from, bytes) for each run without gaps.
+    template <std::semiregular U>
+    static void for_runs(View<U> out, View<const U> in, auto move) {
+        if (out.size() == 0) return;
+        const bool whole = out.contiguous() && in.contiguous();
+        for (Index row = 0; row < (whole ? 1 : out.rows); ++row) {
+            move(reinterpret_cast<std::byte*>(out[row]), reinterpret_cast<const std::byte*>(in[row]),
+                 (whole ? out.size() : out.cols) * Index{sizeof(U)});
+        }
+    }
+
+    template <std::semiregular U>
+    void copy_runs(View<U> out, View<const U> in, cudaMemcpyKind direction) {
+        for_runs(out, in, [&](auto* to, auto* from, Index bytes) {
+            gpu::check(cudaMemcpyAsync(to, from, bytes, direction, stream()), "copying");
+        });
+    }
+
+    template <bool Squares, gpu::Value U, class Use>
+    void reduce(View<const U> values, Use use) {
+        gpu::total<Squares>(stream(), values, scratch().template array<double>(gpu::total_walk(values).grid().blocks),
+                            use);
+    }
+
+    bool provide(const Qkv<T>& d, Input<T> d_out, Input<T> out, const float* log_totals, const Qkv<const T>& in,
+                 const AttentionShape& shape, const Sequences& sequences) {
+        if constexpr (std::same_as<T, bf16>) {
+            return options_.attention &&
+                   gpu::offer(*options_.attention, *this,
+                              {stream(), shape, sequences.longest, {}, in, out, log_totals, d_out, d}, sequences);
+        } else {
+            return false;
+        }
+    }
+
+    CudaOptions options_;
+    gpu::DeviceChunks& chunks_;
+    gpu::Owned<cudaStream_t, cudaStreamDestroy> stream_;
+    gpu::Staging staging_;
+    gpu::Products<T> products_;
+    Phase phase_ = Phase::eager;
+};
+
+}  // namespace graft

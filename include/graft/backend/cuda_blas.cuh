@@ -1,0 +1,213 @@
+// Every matrix product, through cuBLASLt. The first product of each kind times a few algorithms and keeps the best.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <compare>
+#include <cstdint>
+#include <limits>
+#include <map>
+
+#include <cublasLt.h>
+
+#include <graft/backend/cuda_device.cuh>
+#include <graft/backend/runtime.hpp>
+#include <graft/kernels/cuda/pack.cuh>
+
+namespace graft::gpu {
+
+inline void check(cublasStatus_t status, std::string_view doing) {
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    fail_system("cuBLASLt failed while ", doing, ": ", cublasLtGetStatusString(status));
+}
+
+/// All that an algorithm may depend on about a row-major matrix.
+struct MatrixKind {
+    cudaDataType_t type;
+    Index rows, cols, stride;
+    std::uint32_t alignment;  // in bytes, of the start and the end of every row; no algorithm asks for more than 16
+
+    template <Value T>
+    static MatrixKind of(View<T> view) {
+        const Index stride = view.rows > 1 ? view.stride : view.cols;
+        const std::uint64_t bits = reinterpret_cast<std::uintptr_t>(view.data) | (stride | view.cols) * sizeof(T) | 16;
+        return {sizeof(T) == sizeof(float) ? CUDA_R_32F : CUDA_R_16BF, view.rows, view.cols, stride,
+                1U << std::countr_zero(bits)};
+    }
+
+    /// Sizes rounded up to four steps an octave. Batches differ in length, and each cannot have its own timing.
+    MatrixKind rounded() const {
+        const auto coarse = [](Index size) {
+            return round_up(size, std::max<Index>(std::bit_floor(static_cast<std::uint64_t>(size)) / 4, 1));
+        };
+        return {type, coarse(rows), coarse(cols), coarse(stride), alignment};
+    }
+
+    auto operator<=>(const MatrixKind&) const = default;
+};
+
+struct ProductKind {
+    MatrixKind out, a, b;
+    bool transpose_a, transpose_b, accumulate;
+
+    ProductKind rounded() const {
+        return {out.rounded(), a.rounded(), b.rounded(), transpose_a, transpose_b, accumulate};
+    }
+
+    auto operator<=>(const ProductKind&) const = default;
+};
+
+/// cuBLASLt is column-major, and so sees each matrix transposed: it computes outᵀ = op(b)ᵀ · op(a)ᵀ.
+struct ProductDescriptors {
+    cublasLtMatmulDescOpaque_t operation{};
+    cublasLtMatrixLayoutOpaque_t left{}, right{}, out{};
+
+    explicit ProductDescriptors(const ProductKind& kind) {
+        // CUBLAS_COMPUTE_32F never rounds f32 operands to TF32.
+        check(cublasLtMatmulDescInit(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
+        transpose(CUBLASLT_MATMUL_DESC_TRANSA, kind.transpose_b);
+        transpose(CUBLASLT_MATMUL_DESC_TRANSB, kind.transpose_a);
+        describe(left, kind.b);
+        describe(right, kind.a);
+        describe(out, kind.out);
+    }
+
+private:
+    void transpose(cublasLtMatmulDescAttributes_t which, bool transposed) {
+        const std::int32_t value = transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+        check(cublasLtMatmulDescSetAttribute(&operation, which, &value, sizeof value), "describing a product");
+    }
+
+    static void describe(cublasLtMatrixLayoutOpaque_t& layout, const MatrixKind& matrix) {
+        check(cublasLtMatrixLayoutInit(&layout, matrix.type, matrix.cols, matrix.rows, matrix.stride),
+              "describing a matrix");
+    }
+};
+
+class Blas {
+public:
+    /// What NVIDIA recommends from Hopper on.
+    static constexpr std::size_t workspace_bytes = std::size_t{32} << 20;
+    static constexpr int max_candidates = 8;
+
+    Blas(Runtime& memory, Stream stream, bool tune)
+        : memory_(memory), stream_(stream), tune_(tune), workspace_(memory.allocate(workspace_bytes)) {
+        cublasLtHandle_t handle = nullptr;
+        check(cublasLtCreate(&handle), "starting");
+        handle_.reset(handle);
+    }
+
+    /// out = scale · op(a) · op(b), or out += that, summed in f32. No matrix is empty.
+    template <Value Out, Value In>
+    requires(sizeof(Out) >= sizeof(In)) void multiply(View<Out> out, View<const In> a, View<const In> b,
+                                                      const ProductOptions& options) {
+        const ProductKind kind{MatrixKind::of(out), MatrixKind::of(a),   MatrixKind::of(b),
+                               options.transpose_a, options.transpose_b, options.accumulate};
+        Call call{kind, ProductDescriptors{kind}, out.data, a.data, b.data, static_cast<float>(options.scale)};
+        check(run(call, algorithm(call), out.data), "multiplying");
+    }
+
+private:
+    struct Call {
+        ProductKind kind;
+        ProductDescriptors descriptors;
+        void* out;
+        const void *a, *b;
+        float scale;
+    };
+
+    struct Choice {
+        ProductKind kind;  // exactly the one that it was chosen for
+        cublasLtMatmulAlgo_t algorithm;
+    };
+
+    cublasStatus_t run(Call& call, const cublasLtMatmulAlgo_t& algorithm, void* result) {
+        auto& [operation, left, right, out] = call.descriptors;
+        const float keep = call.kind.accumulate ? 1 : 0;
+        return cublasLtMatmul(handle_.get(), &operation, &call.scale, call.b, &left, call.a, &right, &keep, result,
+                              &out, result, &out, &algorithm, workspace_->data(), workspace_bytes, stream_);
+    }
+
+    cublasLtMatmulAlgo_t algorithm(Call& call) {
+        const ProductKind key = call.kind.rounded();
+        const auto known = choices_.find(key);
+        if (known == choices_.end()) {
+            return choices_.emplace(key, Choice{call.kind, choose(call, tune_)}).first->second.algorithm;
+        }
+        const Choice& choice = known->second;
+        return choice.kind == call.kind || suits(choice.algorithm, call) ? choice.algorithm : choose(call, false);
+    }
+
+    bool suits(const cublasLtMatmulAlgo_t& algorithm, Call& call) {
+        auto& [operation, left, right, out] = call.descriptors;
+        cublasLtMatmulHeuristicResult_t needs{};
+        return cublasLtMatmulAlgoCheck(handle_.get(), &operation, &left, &right, &out, &out, &algorithm, &needs) ==
+                   CUBLAS_STATUS_SUCCESS &&
+               needs.workspaceSize <= workspace_bytes;
+    }
+
+    cublasLtMatmulAlgo_t choose(Call& call, bool timed) {
+        auto& [operation, left, right, out] = call.descriptors;
+        cublasLtMatmulPreferenceOpaque_t preference = preference_for(call.kind);
+        std::array<cublasLtMatmulHeuristicResult_t, max_candidates> found{};
+        int count = 0;
+        check(cublasLtMatmulAlgoGetHeuristic(handle_.get(), &operation, &left, &right, &out, &out, &preference,
+                                             timed && !capturing(stream_) ? max_candidates : 1, found.data(), &count),
+              "choosing an algorithm");
+        if (count == 0) {
+            fail_system("cuBLASLt has no algorithm for a product of [", call.kind.a.rows, ", ", call.kind.a.cols,
+                        "] and [", call.kind.b.rows, ", ", call.kind.b.cols, "]");
+        }
+        return count == 1 ? found[0].algo : fastest(call, std::span{found}.first(count));
+    }
+
+    static cublasLtMatmulPreferenceOpaque_t preference_for(const ProductKind& kind) {
+        cublasLtMatmulPreferenceOpaque_t preference{};
+        check(cublasLtMatmulPreferenceInit(&preference), "choosing an algorithm");
+        const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+            check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
+                  "choosing an algorithm");
+        };
+        set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_bytes});
+        // The other ways to split a sum round its parts to bf16.
+        set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, kind.b.alignment);
+        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, kind.a.alignment);
+        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, kind.out.alignment);
+        set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, kind.out.alignment);
+        return preference;
+    }
+
+    /// Timed on the real operands, since zeros run faster than data. A sum so far is spared: trials add to a stand-in.
+    cublasLtMatmulAlgo_t fastest(Call& call, std::span<const cublasLtMatmulHeuristicResult_t> candidates) {
+        constexpr int repeats = 3;
+        const MatrixKind& out = call.kind.out;
+        const Index bytes = out.rows * out.stride * (out.type == CUDA_R_32F ? sizeof(float) : sizeof(bf16));
+        const Ref<Buffer> stand_in = call.kind.accumulate ? memory_.allocate(bytes) : Ref<Buffer>{};
+        if (stand_in) check(cudaMemsetAsync(stand_in->data(), 0, bytes, stream_), "clearing memory");
+        void* const result = stand_in ? stand_in->data() : call.out;
+
+        cublasLtMatmulAlgo_t best = candidates[0].algo;
+        double least = std::numeric_limits<double>::infinity();
+        for (const cublasLtMatmulHeuristicResult_t& candidate : candidates) {
+            // The first run loads the kernel. A candidate may still refuse these operands.
+            if (run(call, candidate.algo, result) != CUBLAS_STATUS_SUCCESS) continue;
+            const double seconds = device_seconds(stream_, [&] {
+                for (int i = 0; i < repeats; ++i) check(run(call, candidate.algo, result), "multiplying");
+            });
+            if (seconds < least) best = candidate.algo;
+            least = std::min(least, seconds);
+        }
+        return best;
+    }
+
+    Runtime& memory_;
+    Stream stream_;
+    bool tune_;
+    Ref<Buffer> workspace_;
+    Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
+    std::map<ProductKind, Choice> choices_;
+};
+
+}  // namespace graft::gpu

@@ -1,0 +1,75 @@
+// y = f(x), or y = f(gate) ⊙ up where the input's rows are [gate | up] and so twice as wide as the output's.
+#pragma once
+
+#include <graft/kernels/common/activation.hpp>
+#include <graft/kernels/cuda/affine.cuh>
+
+namespace graft::gpu {
+
+template <int W>
+struct ActivatedPack {
+    Pack<W> value, slope;
+};
+
+template <Activation Kind, int W>
+__device__ ActivatedPack<W> activate_pack(const Pack<W>& x) {
+    ActivatedPack<W> result;
+#pragma unroll
+    for (int i = 0; i < W; ++i) {
+        const kernels::Activated<float> each = kernels::activate<Kind>(x[i]);
+        result.value[i] = each.value;
+        result.slope[i] = each.slope;
+    }
+    return result;
+}
+
+template <int W, Activation Kind, Value T>
+__global__ void activate_kernel(Walk walk, View<T> y, Affine<T, float> x) {
+    const Strip strip = walk.mine();
+    if (!strip) return;
+    const bool gated = x.raw.cols > y.cols;
+    const AffineColumns<W, T> gate{x, strip.col};
+    const AffineColumns<W, T> up{x, strip.col + (gated ? y.cols : 0)};
+    for (Index row = strip.first; row < strip.end; row += strip.step) {
+        const Pack<W> input = gate(row);
+        const Pack<W> factor = up(row);  // read even if unused, so that no branch stands between the two loads
+        const Pack<W> value = activate_pack<Kind>(input).value;
+        store(y[row] + strip.col, gated ? value * factor : value);
+    }
+}
+
+template <Activation Kind, Value T>
+void activate(Stream stream, View<T> y, const Affine<T, float>& x) {
+    Walk{y.rows, y.cols, all_fit_packs(y, x)}.run(stream, activate_kernel<full_width, Kind, T>,
+                                                  activate_kernel<1, Kind, T>, y, x);
+}
+
+template <int W, Activation Kind, Value T>
+__global__ void activate_backward_kernel(Walk walk, AffineSums<T> dx, View<const T> dy, Affine<T, float> x) {
+    const Strip strip = walk.mine();
+    if (!strip) return;
+    const bool gated = x.raw.cols > dy.cols;
+    AffineColumnsBackward<W, T> gate{dx, x, strip.col};
+    AffineColumnsBackward<W, T> up{dx, x, strip.col + (gated ? dy.cols : 0)};
+    for (Index row = strip.first; row < strip.end; row += strip.step) {
+        const Pack<W> raw_gate = gate.raw(row);
+        const Pack<W> raw_up = up.raw(row);
+        const Pack<W> gradient = load<W>(dy[row] + strip.col);
+        const ActivatedPack<W> f = activate_pack<Kind>(gate.finish(raw_gate));
+        gate.add(row, gated ? gradient * f.slope * up.finish(raw_up) : gradient * f.slope, raw_gate);
+        if (gated) up.add(row, gradient * f.value, raw_up);
+    }
+    gate.give_sums(strip);
+    if (gated) up.give_sums(strip);
+}
+
+template <Activation Kind, Value T>
+void activate_backward(Stream stream, const AffineGradient<T, float>& dx, Input<T> dy, const Affine<T, float>& x,
+                       SumRoom auto room) {
+    const Walk walk{dy.rows, dy.cols, all_fit_packs(dx.raw, dy, x), has_sums(dx)};
+    const AffineSums<T> sums = with_sums(dx, walk, room);
+    walk.run(stream, activate_backward_kernel<full_width, Kind, T>, activate_backward_kernel<1, Kind, T>, sums, dy, x);
+    sums.fold(stream);
+}
+
+}  // namespace graft::gpu

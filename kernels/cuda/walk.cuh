@@ -1,0 +1,53 @@
+// How most kernels cover a matrix: a thread keeps to one pack of columns, and walks down every n-th row.
+//
+// A warp's accesses are then contiguous, and whatever belongs to a column, such as a gain or the sum of its gradient,
+// stays in registers. The split depends on the shape alone, so sums are the same on every run and every GPU.
+#pragma once
+
+#include <algorithm>
+#include <type_traits>
+
+#include <graft/kernels/cuda/launch.cuh>
+#include <graft/kernels/cuda/pack.cuh>
+
+namespace graft::gpu {
+
+/// One thread's part: the rows first, first + step, ... before `end`.
+struct Strip {
+    Index col, first, step, end;
+
+    __device__ explicit operator bool() const { return first < step; }
+};
+
+class Walk {
+public:
+    /// Each strip leaves a row of partial sums, so a kernel that sums columns takes fewer.
+    static constexpr Index max_summing_strips = 256;
+
+    Walk(Index rows, Index cols, bool packed, bool sums = false)
+        : rows_(rows), width_(packed ? full_width : 1), packs_(cols / width_) {
+        const Index threads = Index{1} << (sums ? 17 : 19);  // enough to fill the largest GPUs
+        strips_ = std::min(rows, ceil_div(threads, std::max<Index>(packs_, 1)));
+        if (sums) strips_ = std::min(strips_, max_summing_strips);
+    }
+
+    Index strips() const { return strips_; }
+    Grid grid() const { return Grid::of_threads(packs_ * strips_); }
+
+    /// Launches whichever instance of a kernel suits the width.
+    template <class... Parameters>
+    void run(Stream stream, void (*packed)(Walk, Parameters...), void (*single)(Walk, Parameters...),
+             std::type_identity_t<Parameters>... arguments) const {
+        launch(stream, grid(), width_ > 1 ? packed : single, *this, arguments...);
+    }
+
+    /// False for the spare threads of the last block.
+    __device__ Strip mine() const {
+        return {thread_index() % packs_ * width_, thread_index() / packs_, strips_, rows_};
+    }
+
+private:
+    Index rows_, width_, packs_, strips_;
+};
+
+}  // namespace graft::gpu
