@@ -97,7 +97,7 @@ TEST_CASE("cached norms do not outlive the values that they came from") {
 
 TEST_CASE("DoRA's extra memory has no outputs x inputs term, and is flat across steps") {
     constexpr Index side = 1024, rank = 4, rows = 8;
-    const auto peak_of = [](Method method) {
+    const auto peak_of = [&](Method method) {
         Cpu<> cpu{{.threads = 2}};
         Rng rng{5};
         AnyLinear layer{Linear{uniform(cpu, {side, side}, rng), {}, every_storage[2]}};
