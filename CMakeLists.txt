@@ -11,6 +11,7 @@ include(cmake/own_targets.cmake)
 
 if(GRAFT_BUILD_COMMAND OR GRAFT_BUILD_TESTS)
     include(cmake/command.cmake)
+    include(cmake/parity.cmake)
 endif()
 if(GRAFT_BUILD_TESTS)
     enable_testing()

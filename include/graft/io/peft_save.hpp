@@ -35,8 +35,8 @@ struct AdaptedPath {
 
 /// A name without the step into an adapted layer's base.
 inline std::string without_base_layer(std::string name) {
-    constexpr std::string_view step = ".base_layer";
-    if (const auto at = name.rfind(step); at != std::string::npos) name.erase(at, step.size());
+    constexpr std::string_view step = ".base_layer.";
+    if (const auto at = name.rfind(step); at != std::string::npos) name.replace(at, step.size(), ".");
     return name;
 }
 
