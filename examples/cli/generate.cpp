@@ -28,7 +28,7 @@ void run_generate(const Settings& settings, Console& console) {
 
     const bool finished = std::ssize(ids) < options.max_tokens;
     write_result(settings, {{"text", text}, {"token_ids", ids}, {"finished", finished}}, "", console);
-    if (!finished) console.note("(cut off at --max-tokens ", options.max_tokens, ')');
+    if (!finished && !settings.json) console.note("(cut off at --max-tokens ", options.max_tokens, ')');
 }
 
 }  // namespace graft::cli
