@@ -59,6 +59,9 @@ concept AnyTensor = std::same_as<T, Tensor<typename T::Device, typename T::Value
 template <class T>
 concept AnyWeight = std::same_as<T, Weight<typename T::Device>>;
 
+template <class T>
+concept HoldsValues = AnyTensor<T> || AnyWeight<T>;
+
 namespace detail {
 
 template <class Member, class Visitor>
@@ -140,13 +143,12 @@ template <Module M>
 ParameterCount count_parameters(const M& module) {
     ParameterCount count;
     std::unordered_set<const void*> seen;
-    walk(
-        module, [&]<class T>(const std::string&, const T& member) requires AnyTensor<T> || AnyWeight<T> {
-            if (!seen.insert(member.array().data).second) return;
-            bool trainable = false;
-            if constexpr (AnyTensor<T>) trainable = member.is_parameter();
-            (trainable ? count.trainable : count.frozen) += member.shape().size();
-        });
+    walk(module, [&]<HoldsValues T>(const std::string&, const T& member) {
+        if (!seen.insert(member.array().data).second) return;
+        bool trainable = false;
+        if constexpr (AnyTensor<T>) trainable = member.is_parameter();
+        (trainable ? count.trainable : count.frozen) += member.shape().size();
+    });
     return count;
 }
 
