@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,6 +17,8 @@
 
 namespace graft::cli {
 
+enum class Compute { f32, bf16 };
+
 struct EngineOptions {
     std::filesystem::path folder;
     AnyStorage storage{};
@@ -24,6 +27,9 @@ struct EngineOptions {
     int threads = 1;
     /// Decides random weights, fresh adapters and dropout masks.
     std::uint64_t seed = 0;
+    Compute compute = Compute::f32;
+    /// Whether a GPU takes attention from cuDNN, where the build has it.
+    bool cudnn = true;
 };
 
 /// A layer that can take an adapter.
@@ -63,5 +69,9 @@ public:
 
 /// Each backend has such a function, in a translation unit of its own that instantiates ModelEngine.
 std::unique_ptr<Engine> make_cpu_engine(const EngineOptions& options);
+std::unique_ptr<Engine> make_cuda_engine(const EngineOptions& options);
+
+/// Why make_cuda_engine() would fail, or nothing if there is a GPU for it.
+std::optional<std::string> cuda_engine_problem();
 
 }  // namespace graft::cli

@@ -20,6 +20,7 @@ using Choices = std::vector<std::pair<std::string_view, T>>;
 Choices<bool> choices(bool) { return {{"true", true}, {"false", false}}; }
 Choices<Method> choices(Method) { return {{"lora", Method::lora}, {"dora", Method::dora}}; }
 Choices<DeviceKind> choices(DeviceKind) { return {{"cpu", DeviceKind::cpu}, {"cuda", DeviceKind::cuda}}; }
+Choices<Compute> choices(Compute) { return {{"f32", Compute::f32}, {"bf16", Compute::bf16}}; }
 Choices<AnyStorage::Kind> choices(AnyStorage::Kind) {
     using Kind = AnyStorage::Kind;
     return {{"f32", Kind::f32}, {"bf16", Kind::bf16}, {"nf4", Kind::nf4}, {"fp4", Kind::fp4}};
@@ -148,10 +149,10 @@ std::string show_flag(Settings settings, std::string_view name) {
 }
 
 std::string to_config_file(const Settings& settings) {
+    constexpr std::array of_this_machine{"device", "compute", "no-cudnn", "threads", "json"};
     std::string text = "# How this adapter was trained. To repeat that: graft train --config THIS_FILE --out NEW_DIR\n";
     for (const Flag& flag : all_flags()) {
-        if ((flag.verbs & train) == 0 || flag.name == "device" || flag.name == "threads" || flag.name == "json")
-            continue;
+        if ((flag.verbs & train) == 0 || std::ranges::count(of_this_machine, flag.name) > 0) continue;
         const std::string value = show_flag(settings, flag.name);
         if (!value.empty()) text += message(flag.name, " = ", value, '\n');
     }

@@ -14,6 +14,8 @@
 #include <graft/models/sampling.hpp>
 #include <graft/quant/any_storage.hpp>
 
+#include "engine.hpp"
+
 namespace graft::cli {
 
 /// Bits, so that a flag can name several.
@@ -68,7 +70,9 @@ struct Settings {
     Index max_tokens = 256;
     Sampling sampling;
 
-    DeviceKind device = DeviceKind::cpu;
+    std::optional<DeviceKind> device;
+    std::optional<Compute> compute;
+    bool no_cudnn = false;
     std::optional<Index> threads;
     bool json = false;
 
@@ -112,7 +116,9 @@ struct Settings {
         flag(Flag{"temperature", generate, "X", "0 takes the likeliest token (0)"}, sampling.temperature);
         flag(Flag{"top-k", generate, "N", "Sample among this many tokens; 0 is all (0)"}, sampling.top_k);
         flag(Flag{"top-p", generate, "X", "Sample within this much probability (1)", 1e-9, 1}, sampling.top_p);
-        flag(Flag{"device", running, "cpu|cuda", "Where to compute (cpu)"}, device);
+        flag(Flag{"device", running, "cpu|cuda", "Where to compute (a GPU if there is one)"}, device);
+        flag(Flag{"compute", running, "f32|bf16", "The type of activations (f32 on a CPU, bf16 on a GPU)"}, compute);
+        flag(Flag{"no-cudnn", running, "", "Use graft's own attention kernels on a GPU"}, no_cudnn);
         flag(Flag{"threads", running, "N", "CPU threads (the cores allowed)", 1, 1024}, threads);
         flag(Flag{"json", all, "", "Write the result as JSON"}, json);
     }

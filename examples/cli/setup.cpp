@@ -46,6 +46,17 @@ Settings settle_with_adapter(Call call, Console& console) {
     return settled;
 }
 
+void settle_device(Settings& settings) {
+    if (settings.device != DeviceKind::cpu) {
+        const std::optional<std::string> problem = cuda_engine_problem();
+        if (problem && settings.device) fail("--device cuda: no CUDA device can be used, as ", *problem);
+        settings.device = problem ? DeviceKind::cpu : DeviceKind::cuda;
+    }
+    const bool on_gpu = settings.device == DeviceKind::cuda;
+    require(on_gpu || settings.compute != Compute::bf16, "--compute bf16 needs a GPU; a CPU computes in f32");
+    if (!settings.compute) settings.compute = on_gpu ? Compute::bf16 : Compute::f32;
+}
+
 std::vector<std::string> adapted_paths(const Engine& engine) {
     std::vector<std::string> paths;
     for (const LayerInfo& layer : engine.layers()) {
@@ -92,17 +103,20 @@ Settings settle(Call call, Console& console) {
         require(!needed || (flag.verbs & verb) == 0 || settings.given.contains(flag.name), "--", flag.name, ' ',
                 flag.value, " is needed");
     }
-    require(settings.device == DeviceKind::cpu, "--device cuda: this build of graft has no CUDA backend");
+    settle_device(settings);
     return settings;
 }
 
 std::unique_ptr<Engine> open_engine(const Settings& settings, ModelFiles& model, Weights weights) {
     if (weights == Weights::stored) model.fetch_weights();
-    auto engine = make_cpu_engine({.folder = model.folder(),
-                                   .storage = {settings.base},
-                                   .random_weights = weights == Weights::random,
-                                   .threads = static_cast<int>(settings.threads.value_or(allowed_cores())),
-                                   .seed = static_cast<std::uint64_t>(settings.seed)});
+    const auto make_engine = settings.device == DeviceKind::cuda ? make_cuda_engine : make_cpu_engine;
+    auto engine = make_engine({.folder = model.folder(),
+                               .storage = {settings.base},
+                               .random_weights = weights == Weights::random,
+                               .threads = static_cast<int>(settings.threads.value_or(allowed_cores())),
+                               .seed = static_cast<std::uint64_t>(settings.seed),
+                               .compute = settings.compute.value(),
+                               .cudnn = !settings.no_cudnn});
     if (!settings.adapter.empty()) {
         engine->load_adapter(settings.adapter);
         if (!settings.targets.empty()) require_same_targets(*engine, settings);

@@ -65,8 +65,9 @@ private:
         if (rest_.starts_with('"') || rest_.starts_with('\'')) return quoted();
         const std::string_view word = take_bytes(rest_.find_first_of(" \t#=,[]{}\"'"));
         expect(!word.empty(), "expected a name, a number, true, false, or text in quotes");
-        // Phones and word processors put these in place of quotes, and they would become part of the text.
-        expect(std::ranges::all_of(word, utf8::is_ascii), "put text in straight quotes, \" or '");
+        // Word processors and web pages bring such characters, which would become part of the name or text.
+        expect(std::ranges::all_of(word, utf8::is_ascii),
+               "a curly quote, no-break space or other non-ASCII character is outside straight quotes");
         return std::string{word};
     }
 
