@@ -117,10 +117,10 @@ __global__ void __launch_bounds__(Tile<T, Dim>::threads)
         fetch(d_out, history.d_out, task.first_query());
         fetch(q, in.qkv.q, task.first_query());
         for (int query = task.first_query(); query < end; query += Tiles::rows) {
-            if (threadIdx.x < Tiles::rows)
-                terms[threadIdx.x] = QueryTerms::of(history, task, head, query + threadIdx.x);
+            const QueryTerms mine = QueryTerms::of(history, task, head, query + threadIdx.x % Tiles::rows);
             await_older_tiles();
             Scores gradients = v.times_transposed(d_out);
+            if (threadIdx.x < Tiles::rows) terms[threadIdx.x] = mine;  // only now, so that the product hid its load
             await_copies<0>();
             __syncthreads();
             Scores scores = k.times_transposed(q);

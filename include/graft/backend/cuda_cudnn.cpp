@@ -168,8 +168,13 @@ public:
 private:
     /// Null where cuDNN has no kernel.
     std::unique_ptr<Graph> plan(const PlanKey& key) const {
+        // Some GPUs cannot read ragged statistics backward. There, cuDNN is not trusted to write them either.
+        PlanKey backward = key;
+        backward.backward = true;
+        backward.tokens = key.longest;
+        fe::error_t status = GraphBuilder{backward}.build()->validate();
         std::unique_ptr<Graph> graph = GraphBuilder{key}.build();
-        fe::error_t status = graph->build(handle_.get(), {fe::HeurMode_t::A});
+        if (status.is_good()) status = graph->build(handle_.get(), {fe::HeurMode_t::A});
         if (status.get_code() == fe::error_code_t::GRAPH_NOT_SUPPORTED ||
             status.get_code() == fe::error_code_t::HEURISTIC_QUERY_FAILED ||
             status.get_code() == fe::error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED) {
