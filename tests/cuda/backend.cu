@@ -1,0 +1,179 @@
+// One file, since each would compile every kernel again. Without a GPU, the program reports that it was skipped.
+#define DOCTEST_CONFIG_IMPLEMENT
+#include <algorithm>
+#include <numeric>
+
+#include <doctest/doctest.h>
+
+#include <graft/cuda.cuh>
+
+#include "cuda/scenarios.hpp"
+#include "support/errors.hpp"
+
+TYPE_TO_STRING(graft::bf16);
+
+namespace graft::test {
+namespace {
+
+static_assert(Backend<Cuda<float>> && Backend<Cuda<bf16>>);
+
+template <gpu::Value T>
+void check_numbers(const Numbers& actual, const Numbers& expected) {
+    // A lone number is a sum whose terms mostly cancel, and has no others to average their rounding with.
+    const double tolerance = std::same_as<T, float> ? 1e-4 : expected.size() > 1 ? 1e-2 : 2e-2;
+    CHECK(relative_error(actual, expected) < tolerance);
+}
+
+template <gpu::Value T>
+void check_outcomes(const std::vector<Outcome>& outcomes, const std::vector<Outcome>& reference) {
+    REQUIRE(outcomes.size() == reference.size());
+    for (std::size_t i = 0; i < outcomes.size(); ++i) {
+        INFO(reference[i].name);
+        check_numbers<T>(outcomes[i].values, reference[i].values);
+        REQUIRE(outcomes[i].gradients.size() == reference[i].gradients.size());
+        for (const auto& gradient : reference[i].gradients) {
+            INFO("the gradient of ", gradient.first);
+            check_numbers<T>(outcomes[i].gradients.at(gradient.first), gradient.second);
+        }
+    }
+}
+
+}  // namespace
+
+TEST_CASE_TEMPLATE("catalogue: every op agrees with the reference", T, float, bf16) {
+    Cuda<T> gpu{{.tune = false}};
+    for (const Spacing spacing : {Spacing::packed, Spacing::strided}) {
+        check_outcomes<T>(run_catalogue(gpu, spacing), reference_outcomes());
+    }
+}
+
+TEST_CASE_TEMPLATE("aligned: the vector kernels agree with the reference", T, float, bf16) {
+    Cuda<T> gpu{{.tune = false}};
+    check_outcomes<T>(run_aligned_cases(gpu), reference_aligned_outcomes());
+}
+
+#ifdef GRAFT_CUDNN
+TEST_CASE("cudnn: its attention agrees with the reference") {
+    struct Counting final : AttentionProvider {
+        std::shared_ptr<AttentionProvider> cudnn = cudnn_attention();
+        int forwards = 0, backwards = 0;
+
+        bool run(const FusedAttention& call, Runtime& memory) override {
+            const bool ran = cudnn->run(call, memory);
+            (call.d_out ? backwards : forwards) += ran && call.shape.head_dim == 128 && call.layout.slots > 1;
+            return ran;
+        }
+    };
+    const auto provider = std::make_shared<Counting>();
+    Cuda<bf16> gpu{{.attention = provider, .tune = false}};
+    check_outcomes<bf16>(run_aligned_cases(gpu), reference_aligned_outcomes());
+
+    cudaDeviceProp device{};
+    REQUIRE(cudaGetDeviceProperties(&device, 0) == cudaSuccess);
+    if (device.major != 9) return;  // other GPUs may lack a kernel for examples of unequal length
+    CHECK(provider->forwards == 2);
+    CHECK(provider->backwards == 2);
+}
+#endif
+
+TEST_CASE_TEMPLATE("dropout: the masks are the CPU's", T, float, bf16) {
+    Cuda<T> gpu;
+    CHECK(dropout_masks(gpu) == reference_dropout_masks());
+}
+
+TEST_CASE_TEMPLATE("training: fifty steps follow the CPU's loss", T, float, bf16) {
+    Cuda<T> gpu;
+    const Numbers expected = reference_losses(50);
+    const Numbers losses = SmallTraining{gpu}.losses(50);
+    REQUIRE(expected.back() < 0.8 * expected.front());
+    for (std::size_t step = 0; step < losses.size(); ++step) {
+        INFO("step ", step);
+        CHECK(std::abs(losses[step] - expected[step]) < (std::same_as<T, float> ? 1e-3 : 0.02 * expected[step]));
+    }
+}
+
+TEST_CASE("graph: replays are further steps") {
+    Cuda<bf16> gpu{{.tune = false}};
+    const Numbers expected = SmallTraining{gpu}.losses(6);
+
+    Cuda<bf16> other{{.tune = false}};
+    SmallTraining job{other};
+    AdamW optimizer{parameters(job.model), job.options};
+    const DeviceBatch<Cuda<bf16>> batch{other, Batch{job.examples}};
+    WideTensor<Cuda<bf16>> loss;
+    {
+        CudaGraph graph{other, [&] {
+                            loss = job.model.loss(batch);
+                            loss.backward();
+                            optimizer.step();
+                        }};
+        for (int step = 1; step < 4; ++step) {
+            graph.replay();
+            CHECK(loss.item() == expected[step]);
+        }
+        CHECK_FAILS(zeros(other, {1}), "CudaGraph");
+        CHECK_FAILS(CudaGraph(other, [] {}), "one CudaGraph");
+    }
+    const auto waiting_step = [&] {
+        loss = job.model.loss(batch);
+        loss.item();
+        loss.backward();
+        optimizer.step();
+    };
+    CHECK_FAILS(CudaGraph(other, waiting_step), "cannot download");
+    CHECK_FAILS(CudaGraph(other, [&] { tensor(other, {1.0}); }), "cannot upload");
+    CHECK(job.model.loss(batch).item() == expected[5]);
+}
+
+TEST_CASE("memory: a warm step asks the system for nothing") {
+    Cuda<bf16> gpu;
+    SmallTraining job{gpu};
+    job.losses(2);
+    const Index requests = gpu.memory().requests;
+    job.losses(2);
+    CHECK(gpu.memory().requests == requests);
+}
+
+TEST_CASE("memory: uploads may outrun the staging ring, and rows may have gaps") {
+    Cuda<float> gpu;
+    constexpr Index cols = gpu::Staging::slots * gpu::Staging::slot_bytes / sizeof(Token) / 2 + 5;
+    std::vector<Token> values(3 * cols);
+    std::iota(values.begin(), values.end(), 0);
+    const auto all = upload(gpu, {3, cols}, values);
+    CHECK(std::ranges::equal(all.to_vector(), values));
+
+    const auto column = all.detached_slice(Axis::cols, 1, 1);
+    column.assign(std::vector<Token>{-1, -2, -3});
+    CHECK(all.detached_slice(Axis::cols, 0, 2).to_vector() == std::vector<Token>{0, -1, cols, -2, 2 * cols, -3});
+}
+
+TEST_CASE("refusals: the backend stays usable") {
+    Cuda<bf16> gpu;
+    CHECK_FAILS_SYSTEM(zeros(gpu, {Index{1} << 44}), "out of memory", "asked for 35184372088832 bytes", "held");
+    CHECK_FAILS(attention(zeros(gpu, {1, 3 * 264}), {1, 1, 264, 1.0}, Boundaries{gpu, std::vector{0, 1}}), "up to 256");
+    CHECK_FAILS(Cuda<bf16>({.device = 4096}), "no GPU 4096");
+    const Tensor<Cuda<bf16>> x = tensor(gpu, {1, 2}, {3, 4});
+    CHECK(sum(linear(x, x)).item() == 25);
+}
+
+TEST_CASE("refusals: a step whose gradient is not finite changes nothing") {
+    Cuda<float> gpu;
+    const auto weight = parameter(tensor(gpu, {1, 2}));
+    AdamW optimizer{std::vector{weight}};
+    sum(weight * tensor(gpu, {1, not_a_number})).backward();
+    optimizer.step();
+    CHECK(optimizer.state().skipped == 1);
+    CHECK(numbers(weight) == Numbers{1, 2});
+    CHECK(numbers(weight.grad()) == Numbers{0, 0});
+}
+
+}  // namespace graft::test
+
+int main(int count, char** arguments) {
+    constexpr int skipped = 77;
+    if (const auto problem = graft::cuda_problem()) {
+        std::printf("skipped: %s\n", problem->c_str());
+        return skipped;
+    }
+    return doctest::Context{count, arguments}.run();
+}

@@ -1,0 +1,118 @@
+// What the GPU is compared with the CPU on, besides the catalogue.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <graft/models/decoder.hpp>
+#include <graft/train/trainer.hpp>
+
+#include "ops/outcomes.hpp"
+
+namespace graft::test {
+
+/// The catalogue's awkward shapes take a GPU's element-wise kernels. These take the vector ones, and the paths that
+/// only a GPU has: threads that walk several rows, each width of attention tile, and terms that ride in a product.
+void for_each_aligned_case(auto add) {
+    using namespace cases;
+    for (const Shape& shape : {Shape{3, 48}, Shape{531, 160}, Shape{2, 16400}}) {
+        for (const auto op : {Arithmetic::Op::square, Arithmetic::Op::mse}) add("arithmetic", Arithmetic{op, shape});
+        add("gather", Gather{shape, Axis::rows, 70});
+        add("dropout", Drop{shape, 0.5});
+        for (const Pending& pending : {Pending{}, all_trained}) {
+            add("finish", Finish{shape, pending, trained});
+            add("rotary", Rotary{shape, pending, 2, 16});
+            for (const bool option : {false, true}) {
+                add("activate", Activate{shape, pending, Activation::silu, option});
+                add("norm", AddNorm{shape, pending, option, trained, trained, option ? trained : absent});
+            }
+        }
+        add("cross_entropy", Loss{shape.rows(), shape.cols()});
+    }
+    for (const AttentionShape& shape : std::vector<AttentionShape>{{4, 2, 64, 0.125},
+                                                                   {2, 1, 128, 0.09},
+                                                                   {2, 1, 128, 0.09, true, 130},
+                                                                   {2, 2, 16, 0.25, false},
+                                                                   {1, 1, 80, 0.1, true, 64},
+                                                                   {1, 1, 256, 0.06}}) {
+        add("attention", Attention{shape, {0, 64, 65, 65, 330}});
+        if (shape.causal) add("cached attention", Attention{shape, {0, 70, 71, 200}, true});
+    }
+    for (const Kind storage : storages) {
+        add("embed", Embed{40, 24, {64, storage, 8, trained}});
+        add("linear_cross_entropy", Loss{24, 256, 32, storage, 0.25});
+        add("dora_gain", DoraGain{128, 72, 8, storage, Layout::linear});
+        for (const Index inputs : {16, 64, 264}) {
+            for (const double dropout : {0.0, 0.5}) {
+                add("grouped project",
+                    Project{{24, inputs},
+                            {{32, storage, 8, trained, absent, dropout}, {16, storage}, {24, storage, 4}}});
+            }
+        }
+    }
+}
+
+template <Backend B>
+std::vector<Outcome> run_aligned_cases(B& backend) {
+    std::vector<Outcome> outcomes;
+    for_each_aligned_case([&](const char* name, const auto& op) {
+        Inputs<B> in{backend, Spacing::packed};
+        outcomes.push_back(outcome_of(message(name, " #", outcomes.size()), run_case(op, in), in));
+    });
+    return outcomes;
+}
+
+/// The masks of two steps, with rows that are named and rows that are not.
+template <Backend B>
+Numbers dropout_masks(B& backend) {
+    SGD<B> clock{{parameter(zeros(backend, {1}))}};
+    Numbers all;
+    const auto draw_masks = [&] {
+        for (const Index cols : {37, 64}) {
+            const Numbers mask = numbers(dropout(full(backend, {3, cols}, 1), {0.5, 11}));
+            all.insert(all.end(), mask.begin(), mask.end());
+        }
+    };
+    draw_masks();
+    clock.step();
+    draw_masks();
+    const ModeScope scope = with_row_ids(upload(backend, {3, 1}, std::vector<RowId>{{4, 0}, {4, 1}, {9, 70000}}));
+    draw_masks();
+    return all;
+}
+
+/// NF4 and DoRA with dropout, on examples of unequal length.
+template <Backend B>
+struct SmallTraining {
+    static constexpr DecoderConfig config{
+        .vocabulary = 96, .hidden = 64, .intermediate = 192, .layers = 2, .heads = 4, .kv_heads = 2};
+    static constexpr AdamWOptions options{.lr = 3e-3, .weight_decay = 0.01, .clip = 1};
+
+    explicit SmallTraining(B& backend) : model{backend, config, weights} {
+        Rng rng{5};
+        attach(model, {.dropout = 0.1}, {}, rng);
+        for (const Index length : {9, 20, 3}) {
+            std::vector<Token> ids(length);
+            for (Token& id : ids) id = static_cast<Token>(rng.below(config.vocabulary));
+            examples.push_back({ids, ids});
+        }
+    }
+
+    Numbers losses(int steps) {
+        Trainer trainer{model, {.optimizer = options}};
+        Numbers all(steps);
+        for (double& loss : all) loss = trainer.step(examples).loss;
+        return all;
+    }
+
+    RandomWeights weights{1, 0.05};
+    Decoder<Adapted<Linear<NF4, B>, DoRA<8>>> model;
+    std::vector<Example> examples;
+};
+
+// The same on Cpu<double>, from reference.cc.
+const std::vector<Outcome>& reference_aligned_outcomes();
+Numbers reference_dropout_masks();
+Numbers reference_losses(int steps);
+
+}  // namespace graft::test
