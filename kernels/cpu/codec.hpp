@@ -17,7 +17,15 @@ inline namespace GRAFT_ISA {
 /// Decodes a run within one group. A storage may overload this with a faster way.
 template <StoragePolicy S, std::floating_point T>
 void decode_run(S, const typename S::View& view, Index first, Index count, T* out) {
-    view.decode(first, count, out);
+    // Pieces of a known size, decoded where nothing can alias them, are what the compiler vectorizes.
+    constexpr Index piece = 64;
+    Index done = 0;
+    for (; done + piece <= count; done += piece) {
+        T values[piece];
+        view.decode(first + done, piece, values);
+        copy_row(out + done, values, piece);
+    }
+    if (done < count) view.decode(first + done, count - done, out + done);
 }
 
 template <FourBitCodes Codes, int Block, Scales Kept>

@@ -4,7 +4,7 @@
 #include <concepts>
 #include <cstdint>
 
-#include <graft/core/config.hpp>
+#include <graft/core/numbers.hpp>
 
 namespace graft {
 
@@ -26,14 +26,17 @@ struct Codebook {
         for (int i = 0; i + 1 < N; ++i) bounds[i] = (values[ascending[i]] + values[ascending[i + 1]]) / 2;
     }
 
-    /// The nearest code to each value; a tie goes downward. Counting bounds has no branch, so it vectorizes.
+    /// The nearest code to each value; a tie goes downward. Passing every bound needs no branch, so it vectorizes.
     template <int Count>
     GRAFT_HOST_DEVICE void nearest(const float (&scaled)[Count], std::uint8_t (&codes)[Count]) const {
-        int ranks[Count]{};
-        for (const float bound : bounds) {
-            for (int i = 0; i < Count; ++i) ranks[i] += bound < scaled[i] ? 1 : 0;
+        int found[Count];
+        for (int& code : found) code = ascending[0];
+        for (int rank = 1; rank < N; ++rank) {
+            const float bound = bounds[rank - 1];
+            const int code = ascending[rank];
+            for (int i = 0; i < Count; ++i) found[i] = bound < scaled[i] ? code : found[i];
         }
-        for (int i = 0; i < Count; ++i) codes[i] = ascending[ranks[i]];
+        for (int i = 0; i < Count; ++i) codes[i] = static_cast<std::uint8_t>(found[i]);
     }
 };
 
@@ -83,19 +86,30 @@ struct DynamicFloat8 {
     }
 };
 
+/// A NaN wins, so that a broken weight is not quietly turned into a sound one. Magnitudes are ordered as their bits
+/// are, and comparing integers vectorizes.
+template <std::floating_point In>
+GRAFT_HOST_DEVICE float largest_magnitude(const In* values, Index count) {
+    std::int32_t largest = 0;
+    for (Index i = 0; i < count; ++i) {
+        const std::int32_t bits = cast_bits<std::int32_t>(static_cast<float>(values[i])) & 0x7fffffff;
+        largest = bits > largest ? bits : largest;
+    }
+    return cast_bits<float>(largest);
+}
+
 /// Divides `count` values by their largest magnitude, which it returns, and finds the nearest code to each.
 /// Codes past `count` stand for zero.
 template <int N, int Block, std::floating_point In>
 GRAFT_HOST_DEVICE float encode_block(const Codebook<N>& book, const In* values, Index count, float offset,
                                      std::uint8_t (&codes)[Block]) {
-    float scaled[Block]{};
-    float largest = 0;
-    for (Index i = 0; i < count; ++i) {
-        scaled[i] = static_cast<float>(values[i]) - offset;
-        const float magnitude = scaled[i] < 0 ? -scaled[i] : scaled[i];
-        // A NaN stays in the scale, so that a broken weight is not quietly turned into a sound one.
-        largest = magnitude > largest || magnitude != magnitude ? magnitude : largest;
+    float scaled[Block];
+    if (count == Block) {  // a loop of known length vectorizes
+        for (int i = 0; i < Block; ++i) scaled[i] = static_cast<float>(values[i]) - offset;
+    } else {
+        for (int i = 0; i < Block; ++i) scaled[i] = i < count ? static_cast<float>(values[i]) - offset : 0;
     }
+    const float largest = largest_magnitude(scaled, Block);
     const float inverse = 1 / (largest > 1e-38F ? largest : 1e-38F);
     for (float& value : scaled) value *= inverse;
     book.nearest(scaled, codes);

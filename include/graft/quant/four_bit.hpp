@@ -48,8 +48,9 @@ struct FourBit {
         GRAFT_HOST_DEVICE float encode(Index first, Index count, const In* values) const {
             std::uint8_t nearest[Block];
             const float largest = encode_block(book(), values, count, 0, nearest);
-            std::uint8_t* out = codes + first / 2;
-            for (Index i = 0; 2 * i < count; ++i) out[i] = nearest[2 * i] << 4 | nearest[2 * i + 1];
+            std::uint8_t pairs[Block / 2];
+            for (Index i = 0; i < Block / 2; ++i) pairs[i] = nearest[2 * i] << 4 | nearest[2 * i + 1];
+            memcpy(codes + first / 2, pairs, ceil_div(count, 2));
             if constexpr (!nested) scales[first / Block] = largest;
             return largest;
         }

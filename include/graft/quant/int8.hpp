@@ -1,0 +1,48 @@
+// LLM.int8's weights: weight = code × the largest magnitude of its row / 127.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include <graft/quant/codebooks.hpp>
+
+namespace graft {
+
+struct Int8 {
+    struct View {
+        std::int8_t* codes;
+        float* scales;  // one a row
+        Index cols;
+
+        template <std::floating_point In>
+        GRAFT_HOST_DEVICE void encode(Index first, Index count, const In* values) const {
+            const float largest = largest_magnitude(values, count);
+            const float factor = 127 / (largest > 1e-35F ? largest : 1e-35F);
+            std::int8_t* const out = codes + first;
+            scales[first / cols] = largest;
+            if (!std::isfinite(largest)) count = 0;  // the scale spoils the whole row, whatever its codes
+            for (Index i = 0; i < count; ++i)
+                out[i] = static_cast<std::int8_t>(std::rint(static_cast<float>(values[i]) * factor));
+            for (Index i = count; i < cols; ++i) out[i] = 0;
+        }
+
+        template <Real Out>
+        GRAFT_HOST_DEVICE void decode(Index first, Index count, Out* out) const {
+            const float step = scales[first / cols] * (1.F / 127);
+            for (Index i = 0; i < count; ++i) out[i] = static_cast<Out>(codes[first + i] * step);
+        }
+    };
+
+    GRAFT_HOST_DEVICE static constexpr Index group(Index cols) { return cols; }
+    static Index bytes(Index rows, Index cols) { return code_bytes(rows, cols) + rows * Index{sizeof(float)}; }
+    static View view(std::byte* memory, Index rows, Index cols) {
+        return {reinterpret_cast<std::int8_t*>(memory), reinterpret_cast<float*>(memory + code_bytes(rows, cols)),
+                cols};
+    }
+
+private:
+    static Index code_bytes(Index rows, Index cols) { return round_up(rows * cols, alignof(float)); }
+};
+
+}  // namespace graft
