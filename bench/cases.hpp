@@ -170,9 +170,10 @@ struct Case {
                        [&](const Tensor<B>& x) { return linear_cross_entropy(x, head, labels, scale); });
     }
 
+    template <MomentType Moments>
     void clip_and_adamw() {
         const WideTensor<B> values = parameter(wide({shape.vocabulary, 256}));
-        AdamW<B> optimizer{{values}, {.clip = 1}};
+        AdamW<B> optimizer{{values}, {.clip = 1, .moments = Moments}};
         time("parameters", values.size(), [&] { optimizer.step(); });
     }
 };
@@ -183,6 +184,9 @@ bool register_cases(const std::string& device, const std::vector<BlockShape>& sh
     using C = Case<B, Stopwatch>;
     const auto cases = std::to_array<std::pair<const char*, void (C::*)()>>({
         {"encode_nf4", &C::template encode<NF4>},
+        {"encode_int8", &C::template encode<Int8>},
+        {"decode_int8", &C::template decode<Int8>},
+        {"decode_bf16", &C::template decode<DenseOf<bf16>>},
         {"decode_nf4", &C::template decode<NF4>},
         {"linear_dense", &C::template frozen_product<Dense>},
         {"linear_bf16", &C::template frozen_product<DenseOf<bf16>>},
@@ -201,7 +205,8 @@ bool register_cases(const std::string& device, const std::vector<BlockShape>& sh
         {"attention", &C::causal_attention},
         {"dropout", &C::drop},
         {"loss", &C::chunked_loss},
-        {"adamw", &C::clip_and_adamw},
+        {"adamw", &C::template clip_and_adamw<MomentType::full>},
+        {"adamw_int8", &C::template clip_and_adamw<MomentType::int8>},
     });
     for (const auto& [name, member] : cases) {
         for (const BlockShape& shape : shapes) {

@@ -6,3 +6,4 @@
 #include <graft/io/peft_load.hpp>
 #include <graft/io/peft_save.hpp>
 #include <graft/models/generate.hpp>
+#include <graft/models/transfer.hpp>

@@ -49,6 +49,12 @@ struct UpdateState {
     GRAFT_HOST_DEVICE bool applies() const { return skipped_in_a_row == 0; }
 };
 
+/// How one parameter's update differs from the others'.
+struct Tuning {
+    bool weight_decay = true;
+    float rate = 1;  // a factor on the learning rate
+};
+
 /// A short run of one parameter, and where its gradient and moments lie in the optimizer's flat buffers.
 template <std::floating_point T>
 struct Segment {
@@ -57,14 +63,14 @@ struct Segment {
     T* values;
     Index offset;
     std::int32_t size;
-    bool decays;
+    Tuning tuning;
 };
 
-/// rule.at<T>(state, decays) gives the function (parameter, gradient, moments) -> new parameter for one step.
+/// rule.at<T>(state, tuning) gives the function (parameter, gradient, moments) -> new parameter for one step.
 template <class R>
 concept UpdateRule = requires(const R rule, UpdateState state, float value, float* moments) {
     { R::moments } -> std::convertible_to<int>;
-    { rule.template at<float>(state, true)(value, value, moments) } -> std::same_as<float>;
+    { rule.template at<float>(state, Tuning{})(value, value, moments) } -> std::same_as<float>;
 };
 
 namespace kernels {
@@ -87,12 +93,13 @@ struct AdamWRule {
     };
 
     template <std::floating_point T>
-    GRAFT_HOST_DEVICE Step<T> at(const UpdateState& state, bool decays) const {
+    GRAFT_HOST_DEVICE Step<T> at(const UpdateState& state, Tuning tuning) const {
         const auto applied = static_cast<double>(state.steps - state.skipped);
-        return {T(decays ? 1 - state.lr * weight_decay : 1),
+        const double lr = state.lr * tuning.rate;
+        return {T(tuning.weight_decay ? 1 - lr * weight_decay : 1),
                 T(1 - beta1),
                 T(1 - beta2),
-                T(state.lr / (1 - std::pow(beta1, applied))),
+                T(lr / (1 - std::pow(beta1, applied))),
                 T(1 / std::sqrt(1 - std::pow(beta2, applied))),
                 T(epsilon)};
     }
@@ -115,8 +122,8 @@ struct SgdRule {
     };
 
     template <std::floating_point T>
-    GRAFT_HOST_DEVICE Step<T> at(const UpdateState& state, bool decays) const {
-        return {T(state.lr), T(momentum), T(decays ? weight_decay : 0)};
+    GRAFT_HOST_DEVICE Step<T> at(const UpdateState& state, Tuning tuning) const {
+        return {T(state.lr * tuning.rate), T(momentum), T(tuning.weight_decay ? weight_decay : 0)};
     }
 };
 

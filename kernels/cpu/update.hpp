@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include <graft/core/view.hpp>
 #include <graft/kernels/common/update.hpp>
@@ -13,26 +15,23 @@ inline namespace GRAFT_ISA {
 template <std::floating_point T>
 double sum_of_squares(const Team& team, const T* values, Index count) {
     constexpr Index piece = 2048;  // short enough for a sum in T to stay accurate
-    const Index tasks = team.tasks_for(count);
+    std::array<double, 64> totals{};
+    const Index tasks = std::min(team.tasks_for(count), std::ssize(totals));
     team.run(tasks, [&](Index task, int) {
         const Range mine = share(count, task, tasks, piece);
         double total = 0;
         for (Index first = mine.first; first < mine.end(); first += piece) {
             total += dot(values + first, values + first, std::min(piece, mine.end() - first));
         }
-        *team.scratch<double>(task) = total;
+        totals[task] = total;
     });
-    double total = 0;
-    for (Index task = 0; task < tasks; ++task) total += *team.scratch<double>(task);
-    return total;
+    return std::accumulate(totals.begin(), totals.end(), 0.0);
 }
 
 /// Applies the step that `state` describes, unless it is to be skipped, and clears the gradients in the same pass.
 template <UpdateRule Rule, std::floating_point T>
 void update(const Team& team, const Rule& rule, View<const Segment<T>> segments, T* gradients, View<T> moments,
             const UpdateState& state) {
-    const auto decayed = rule.template at<T>(state, true);
-    const auto undecayed = rule.template at<T>(state, false);
     team.for_rows(segments.cols, moments.cols / segments.cols, [&](Index index) {
         const Segment<T> segment = segments.data[index];
         T* const gradient = gradients + segment.offset;
@@ -40,7 +39,7 @@ void update(const Team& team, const Rule& rule, View<const Segment<T>> segments,
             std::fill_n(gradient, segment.size, T{0});
             return;
         }
-        const auto step = segment.decays ? decayed : undecayed;
+        const auto step = rule.template at<T>(state, segment.tuning);
         for_vectors<T>(segment.size, [=, clip = Simd<T>(state.gradient_scale)](auto at) {
             Simd<T> moment[Rule::moments];
 #pragma GCC unroll 4

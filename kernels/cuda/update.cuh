@@ -34,7 +34,7 @@ __global__ void update_kernel(Rule rule, const Segment<float>* segments, float* 
     // A step's constants take powers in f64, which most GPUs are slow at, so one thread finds them.
     using Step = decltype(rule.template at<float>(*state, true));
     __shared__ Step shared_step;
-    if (threadIdx.x == 0) shared_step = rule.template at<float>(*state, segment.decays);
+    if (threadIdx.x == 0) shared_step = rule.template at<float>(*state, segment.tuning);
     __syncthreads();
     const Step step = shared_step;
     const auto clip = static_cast<float>(state->gradient_scale);

@@ -85,6 +85,12 @@ TEST_CASE("every trainable tensor of a user's struct survives saving and loading
     CHECK(trained_values(loaded) == trained_values(saved));
     CHECK_FAILS(load_adapter(loaded, peer_file("lora")), "no tensor for score.weight");
     loaded.score.weight = loaded.score.weight.detach();
+    load_adapter(loaded, folder.path());  // modules_to_save makes it trainable again
+    CHECK(trained_values(loaded) == trained_values(saved));
+    nlohmann::json silent = config;
+    silent["modules_to_save"] = nullptr;
+    write_json(folder / adapter_config_file, silent);
+    loaded.score.weight = loaded.score.weight.detach();
     CHECK_FAILS(load_adapter(loaded, folder.path()), "no place for", "score.weight");
 }
 
@@ -128,9 +134,9 @@ TEST_CASE("after a switch, a load or a step, a model gives what a cold one does"
     save_adapter(model, folder.path());
     check_against(folder.path());
 
-    load_adapter(model, peer_file("dora"));  // into the same tensors
+    load_adapter(model, peer_file("dora"));
     check_against(peer_file("dora"));
-    CHECK(trainer.step(tiny_examples()).gradient_norm > 0);
+    CHECK_FAILS(trainer.step(tiny_examples()), "make a new optimizer");
 }
 
 }  // namespace graft::test

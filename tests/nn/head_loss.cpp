@@ -11,7 +11,7 @@ TEST_CASE("a loss in chunks equals the whole one, and holds one chunk's logits")
     constexpr Index rows = 385, classes = 70'001, width = 3;
     Cpu<> cpu;
     Rng rng{1};
-    const Index chunk = loss_chunk_rows<Cpu<>>(rows, classes);
+    const Index chunk = loss_chunk_rows(cpu, rows, classes);
     REQUIRE(rows > 2 * chunk);
     const Tensor<> x = parameter(randn(cpu, {rows, width}, rng));
     AnyLinear head{Linear<AnyStorage>{randn(cpu, {classes, width}, rng)}};

@@ -111,7 +111,7 @@ TEST_CASE("a gradient that is not finite is reported, and leaves no trace") {
         step(optimizer, w, gradient);
         step(undisturbed, twin, gradient);
         CHECK(numbers(w) == numbers(twin));
-        CHECK(numbers(optimizer.moments()) == numbers(undisturbed.moments()));
+        CHECK(optimizer.moments().to_vector() == undisturbed.moments().to_vector());
     }
     CHECK(optimizer.state().skipped == 6);
     CHECK(optimizer.state().skipped_in_a_row == 0);

@@ -103,6 +103,7 @@ TEST_CASE("a trainer refuses to go on once the model's adapters have been replac
     Cpu<> cpu;
     AnyDecoder model = TinyCase{"llama", "lora"}.load(cpu);
     Trainer trainer{model};
+    const AnyDecoder keeps_the_old_ones = model;
     load_adapter(model, peer_file("dora"));
     CHECK_FAILS(trainer.step(tiny_examples()), "new trainer");
 }

@@ -134,7 +134,7 @@ public:
     }
 
     void visit(auto&& member) {
-        member("base_layer", base_);
+        member(adapter_ ? "base_layer" : "", base_);  // as in PEFT, which wraps only the layers that it adapts
         member("", adapter_);
     }
 

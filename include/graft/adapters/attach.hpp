@@ -1,22 +1,15 @@
 #pragma once
 
 #include <algorithm>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <graft/adapters/adapted.hpp>
 #include <graft/adapters/lora.hpp>
+#include <graft/nn/names.hpp>
 
 namespace graft {
-
-/// PEFT's rule: a target names a module by its whole path, or by the end of it after a dot.
-inline bool names_module(std::string_view target, std::string_view path) {
-    return path == target || (path.ends_with(target) && path[path.size() - target.size() - 1] == '.');
-}
-
-inline std::string_view last_name(std::string_view path) { return path.substr(path.rfind('.') + 1); }
 
 /// The output head, which adapters leave alone unless it is named.
 inline constexpr std::string_view head_name = "lm_head";
@@ -25,15 +18,6 @@ inline constexpr std::string_view head_name = "lm_head";
 template <Backend B>
 bool is_inner_linear(std::string_view path, const Weight<B>& weight) {
     return weight.layout() == Layout::linear && last_name(path) != head_name;
-}
-
-/// The distinct last names of these paths, for a message.
-inline std::string list_names(const std::vector<std::string>& paths) {
-    std::set<std::string_view> names;
-    for (const std::string& path : paths) names.insert(last_name(path));
-    std::string text;
-    for (const std::string_view name : names) text += message(text.empty() ? "" : ", ", name);
-    return text.empty() ? "none, as no layer's type is Adapted<...>" : text;
 }
 
 /// Gives a fresh adapter to each Adapted layer that `targets` names, or with no targets to every linear one but the
@@ -59,6 +43,7 @@ Index attach(M& module, const Options& options, const std::vector<std::string>& 
         paths.push_back(path);
         chosen_count += chosen ? 1 : 0;
     });
+    require(!paths.empty(), "attach: no layer's type is Adapted<...> with a policy that takes these options");
     for (const std::string& target : targets) {
         if (std::ranges::none_of(paths, [&](const std::string& path) { return names_module(target, path); })) {
             fail("no layer that takes an adapter is named '", target, "'; the names are: ", list_names(paths));

@@ -40,6 +40,7 @@ Tensor<B, std::ranges::range_value_t<Values>> upload(B& backend, const Shape& sh
 /// Element i, in row-major order, is next(i).
 template <class T = void, Backend B, std::invocable<Index> Next>
 Tensor<B, ElementOr<T, B>> tabulate(B& backend, const Shape& shape, Next next) {
+    if constexpr (requires { requires !B::holds_values; }) return {backend, shape};
     std::vector<ElementOr<T, B>> values(shape.size());
     for (Index i = 0; i < std::ssize(values); ++i) values[i] = static_cast<ElementOr<T, B>>(next(i));
     return upload(backend, shape, values);
@@ -90,15 +91,11 @@ Tensor<To, ElementOr<U, To>> to(To& backend, const Tensor<From, T>& x) {
     return tabulate<U>(backend, x.shape(), [values = x.to_vector()](Index i) { return values[i]; });
 }
 
-struct ParameterOptions {
-    bool weight_decay = true;
-};
-
 /// A trainable copy of these values.
 template <Backend B, Real T>
-WideTensor<B> parameter(const Tensor<B, T>& values, ParameterOptions options = {}) {
+WideTensor<B> parameter(const Tensor<B, T>& values, Tuning tuning = {}) {
     WideTensor<B> result = copy_as<typename B::Accum>(values);
-    result.set_edge({values.backend().heap().template make<Leaf>(options.weight_decay)});
+    result.set_edge({values.backend().heap().template make<Leaf>(tuning)});
     return result;
 }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include <graft/backend/runtime.hpp>
+#include <graft/kernels/common/update.hpp>
 
 namespace graft {
 
@@ -29,13 +30,13 @@ public:
 /// Where a parameter's gradient ends up. It never runs, and its gradient outlives the backward pass.
 class Leaf final : public Node {
 public:
-    explicit Leaf(bool weight_decay) : decays(weight_decay) {}
+    explicit Leaf(Tuning initial = {}) : tuning(initial) {}
 
     Array& gradient(int) override { return gradient_; }
     void run() override {}
     void abandon() override {}
 
-    const bool decays;
+    Tuning tuning;
 
 private:
     Array gradient_;

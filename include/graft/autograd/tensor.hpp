@@ -115,6 +115,12 @@ public:
         return {*backend_, edge_.gradient()};
     }
 
+    /// A parameter's own settings, which an optimizer reads when it is made.
+    Tuning& tuning() const {
+        require(is_parameter(), "tuning: this tensor is not a parameter");
+        return static_cast<Leaf*>(edge_.node.get())->tuning;
+    }
+
     /// Adds this scalar's gradient to every parameter that it depends on, and frees the graph on the way.
     void backward() const requires Real<T> {
         require(size() == 1, "backward: needs a scalar or a gradient to start from, not the shape ", shape());

@@ -13,7 +13,7 @@ namespace graft {
 /// A linear layer's matrix is [outputs, inputs]. An embedding's is [inputs, outputs], with one-hot inputs.
 enum class Layout { linear, embedding };
 
-/// A frozen matrix in some storage. Copies share its memory.
+/// A matrix in some storage, frozen unless made trainable. Copies share its memory.
 template <Backend B>
 class Weight {
 public:
@@ -75,6 +75,18 @@ public:
         return as_matrix(bytes_);
     }
 
+    /// Becomes a dense parameter of its own.
+    void make_trainable() {
+        const View<Accum> values = edit();
+        trained_ = {backend(),
+                    {bytes_.array().buffer, values.data, shape_, values.stride},
+                    {backend().heap().template make<Leaf>()}};
+    }
+
+    bool is_parameter() const { return static_cast<bool>(trained_); }
+    /// The same memory as a parameter; undefined while the weight is frozen.
+    const WideTensor<B>& trained() const { return trained_; }
+
 private:
     template <Real T>
     static WideTensor<B> flatten(const Tensor<B, T>& values) {
@@ -89,6 +101,7 @@ private:
     template <StoragePolicy S>
     void adopt(Tensor<B, std::byte> bytes) {
         bytes_ = std::move(bytes);
+        trained_ = {};
         codec_ = B::template codec<S>(bytes_.write().data, shape_[0], shape_[1]);
         wide_ = std::same_as<S, DenseOf<Accum>>;
     }
@@ -112,6 +125,7 @@ private:
     }
 
     Tensor<B, std::byte> bytes_;
+    WideTensor<B> trained_;
     typename B::Codec codec_;
     Shape shape_;
     Layout layout_ = Layout::linear;

@@ -82,7 +82,7 @@ concept HasLayers = requires(B& backend, View<T> out, View<const T> in, View<Acc
     backend.cross_entropy(vector, out, in, labels, vector);
     backend.begin_update(state, wide, 1.0, Schedule{});
     backend.update(kernels::SgdRule{}, View<const Segment<Accum>>{}, vector, wide, state);
-    { B::loss_chunk_bytes } -> std::convertible_to<Index>;
+    { backend.loss_chunk_bytes } -> std::convertible_to<Index>;
 };
 
 /// An object that owns a device's memory and runs its kernels. It does not move, and outlives its tensors.

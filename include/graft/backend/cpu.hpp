@@ -12,6 +12,7 @@
 #endif
 
 #include <graft/backend/backend.hpp>
+#include <graft/backend/cpu_workspace.hpp>
 #include <graft/kernels/cpu/activation.hpp>
 #include <graft/kernels/cpu/attention.hpp>
 #include <graft/kernels/cpu/elementwise.hpp>
@@ -38,11 +39,6 @@ public:
     void release(std::byte* chunk) override { std::free(chunk); }
 };
 
-struct CpuOptions {
-    /// 0 takes as many as OpenMP allows. Without OpenMP there is one.
-    int threads = 0;
-};
-
 inline namespace GRAFT_ISA {
 
 template <std::floating_point T>
@@ -53,24 +49,18 @@ public:
     using Codec = cpu::Codec<T>;
     using Part = ProjectionPart<Codec, T, T>;
 
-    /// The logits held at once: rows enough to repay packing the head's weight.
-    static constexpr Index loss_chunk_bytes = Index{48} << 20;
-    static constexpr int max_threads = 1024;
+    static constexpr Index loss_chunk_bytes = CpuWorkspace<T>::loss_chunk_bytes;
 
-    explicit Cpu(CpuOptions options = {})
-        : Runtime(std::make_unique<HostChunks>()),
-          team_{options.threads == 0 ? cpu::available_threads() : options.threads} {
-        require(team_.threads > 0 && team_.threads <= max_threads, "the number of threads must be from 1 to ",
-                max_threads, ", not ", team_.threads);
+    explicit Cpu(const CpuOptions& options = {}) : Runtime(std::make_unique<HostChunks>()), workspace_(*this, options) {
         *step_counter() = 0;
     }
 
-    int threads() const { return team_.threads; }
+    int threads() const { return team().threads; }
     void synchronize() {}
 
     template <std::semiregular U>
     void copy(View<U> out, Input<U> in) {
-        team_.for_rows(out.rows, out.cols, [&](Index row) { std::copy_n(in[row], out.cols, out[row]); });
+        team().for_rows(out.rows, out.cols, [&](Index row) { std::copy_n(in[row], out.cols, out[row]); });
     }
     template <std::semiregular U>
     void upload(View<U> out, Input<U> host) {
@@ -85,25 +75,27 @@ public:
 
     template <class Function, cpu::MapInput<T>... Inputs>
     void map(Function function, View<T> out, Inputs... inputs) {
-        cpu::map(team_, function, out, inputs...);
+        cpu::map(team(), function, out, inputs...);
     }
 
     void sum(T* total, Input<T> values) { *total = cpu::sum<T>(values); }
 
-    void gather(View<T> out, Input<T> table, const Token* ids, Axis axis) { cpu::gather(team_, out, table, ids, axis); }
+    void gather(View<T> out, Input<T> table, const Token* ids, Axis axis) {
+        cpu::gather(team(), out, table, ids, axis);
+    }
 
     void scatter_add(View<T> table, Input<T> values, const Token* ids, Axis axis) {
-        cpu::scatter_add(team_, table, values, ids, axis);
+        cpu::scatter_add(team(), table, values, ids, axis);
     }
 
     template <StoragePolicy S, std::floating_point In>
     void encode(typename S::View view, Index group, Index first, Index count, const In* values, float* scales) {
-        cpu::encode<S>(team_, view, group, first, count, values, scales);
+        cpu::encode<S>(team(), view, group, first, count, values, scales);
     }
 
     template <NestedStorage S>
     void encode_scales(typename S::View view, const float* scales, Index count) {
-        cpu::encode_scales<S>(team_, view, scales, count);
+        cpu::encode_scales<S>(team(), view, scales, count);
     }
 
     template <StoragePolicy S>
@@ -112,9 +104,9 @@ public:
     }
     static Codec codec(Input<T> dense) { return Codec{dense}; }
 
-    void decode(View<T> out, const Codec& weight, const Token* ids) { cpu::decode_rows(team_, out, weight, ids); }
+    void decode(View<T> out, const Codec& weight, const Token* ids) { cpu::decode_rows(team(), out, weight, ids); }
 
-    void squared_norms(T* out, const Codec& weight, Axis each) { cpu::squared_norms(team_, out, weight, each); }
+    void squared_norms(T* out, const Codec& weight, Axis each) { cpu::squared_norms(team(), out, weight, each); }
 
     void product(View<T> out, Input<T> a, Input<T> b, const ProductOptions& options) {
         const Term term{options.transpose_a ? Strided::transposed(a) : Strided::of(a),
@@ -126,7 +118,7 @@ public:
         multiply(out, {&term, 1});
     }
 
-    void product_diagonal(T* out, Input<T> a, Input<T> b) { cpu::product_diagonal(team_, out, a, b); }
+    void product_diagonal(T* out, Input<T> a, Input<T> b) { cpu::product_diagonal(team(), out, a, b); }
 
     void project(View<T> y, Input<T> x, std::span<const Part> parts) {
         terms_.clear();
@@ -152,56 +144,55 @@ public:
     }
 
     void finish(View<T> out, Input<T> residual, const Affine<T, T>& x) {
-        team_.for_rows(out.rows, out.cols, [&](Index row) { cpu::finish_row(out, residual, x, row); });
+        team().for_rows(out.rows, out.cols, [&](Index row) { cpu::finish_row(out, residual, x, row); });
     }
 
     void finish_backward(const AffineGradient<T, T>& dx, Input<T> dy, const Affine<T, T>& x) {
-        cpu::affine_backward(summing_team(dy.cols), dx, x, [&](Index row) { return dy[row]; });
+        cpu::affine_backward(workspace_.for_column_sums(dy.cols), dx, x, [&](Index row) { return dy[row]; });
     }
 
     void add_norm(View<T> normed, View<T> sum, Input<T> residual, const Affine<T, T>& pending,
                   const NormWeights<T>& norm) {
-        cpu::add_norm(team_, normed, sum, residual, pending, norm);
+        cpu::add_norm(team(), normed, sum, residual, pending, norm);
     }
 
     void add_norm_backward(const NormGradients<T, T>& d, Input<T> sum, const Affine<T, T>& pending,
                            const NormWeights<T>& norm) {
-        cpu::add_norm_backward(summing_team(sum.cols), d, sum, pending, norm);
+        cpu::add_norm_backward(workspace_.for_column_sums(sum.cols), d, sum, pending, norm);
     }
 
     void activate(View<T> y, const Affine<T, T>& x, Activation kind) {
-        kernels::with_activation(kind, [&]<Activation Kind>() { cpu::activate<Kind>(team_, y, x); });
+        kernels::with_activation(kind, [&]<Activation Kind>() { cpu::activate<Kind>(team(), y, x); });
     }
 
     void activate_backward(const AffineGradient<T, T>& dx, Input<T> dy, const Affine<T, T>& x, Activation kind) {
-        const cpu::Team& team = summing_team(dx.raw.cols);
+        const cpu::Team& team = workspace_.for_column_sums(dx.raw.cols);
         kernels::with_activation(kind, [&]<Activation Kind>() { cpu::activate_backward<Kind>(team, dx, dy, x); });
     }
 
     void rotary_table(View<T> table, const RowId* rows, const T* frequencies) {
-        cpu::rotary_table(team_, table, rows, frequencies);
+        cpu::rotary_table(team(), table, rows, frequencies);
     }
 
     void rotary(View<T> y, const Affine<T, T>& x, Input<T> table, Index heads) {
-        cpu::rotary(team_, y, x, table, heads);
+        cpu::rotary(team(), y, x, table, heads);
     }
 
     void rotary_backward(const AffineGradient<T, T>& dx, Input<T> dy, const Affine<T, T>& x, Input<T> table,
                          Index heads) {
-        cpu::rotary_backward(summing_team(dy.cols), dx, dy, x, table, heads);
+        cpu::rotary_backward(workspace_.for_column_sums(dy.cols), dx, dy, x, table, heads);
     }
 
     void attention(View<T> out, View<T> log_totals, const Qkv<const T>& in, const AttentionShape& shape,
                    const Sequences& sequences) {
-        cpu::attention(team_with(cpu::QueryPanel<T>::scratch_bytes(shape)), out, log_totals, in, shape, sequences);
+        cpu::attention(workspace_.for_attention(shape), out, log_totals, in, shape, sequences);
     }
 
     void attention_backward(const Qkv<T>& d, Input<T> d_out, Input<T> out, Input<T> log_totals, const Qkv<const T>& in,
                             const AttentionShape& shape, const Sequences& sequences) {
-        const Ref<Buffer> memory = allocate(2 * out.size() * Index{sizeof(T)});
+        const Ref<Buffer> memory = workspace_.attention_partials(shape, out.rows);
         const Index width = 2 * shape.head_dim;
-        cpu::attention_backward(team_with(cpu::QueryPanel<T>::scratch_bytes(shape)), d, d_out, out, log_totals, in,
-                                shape, sequences,
+        cpu::attention_backward(workspace_.for_attention(shape), d, d_out, out, log_totals, in, shape, sequences,
                                 {reinterpret_cast<T*>(memory->data()), shape.heads * out.rows, width, width});
     }
 
@@ -211,23 +202,22 @@ public:
     }
 
     void dropout(View<T> out, Input<T> in, const std::uint64_t* keys, kernels::DropoutMask mask, bool accumulate) {
-        cpu::dropout(team_, out, in, keys, mask, accumulate);
+        cpu::dropout(team(), out, in, keys, mask, accumulate);
     }
 
     void cross_entropy(T* losses, View<T> gradient, Input<T> logits, const Token* labels, const T* weight) {
-        cpu::cross_entropy(team_, losses, gradient, logits, labels, *weight);
+        cpu::cross_entropy(team(), losses, gradient, logits, labels, *weight);
     }
 
     void begin_update(UpdateState* state, Input<T> gradients, double clip, const Schedule& schedule) {
-        state->advance(cpu::sum_of_squares(team_with(sizeof(double)), gradients.data, gradients.size()), clip,
-                       schedule);
+        state->advance(cpu::sum_of_squares(team(), gradients.data, gradients.size()), clip, schedule);
         ++*step_counter();
     }
 
     template <UpdateRule Rule>
     void update(const Rule& rule, View<const Segment<T>> segments, T* gradients, View<T> moments,
                 const UpdateState* state) {
-        cpu::update(team_, rule, segments, gradients, moments, *state);
+        cpu::update(team(), rule, segments, gradients, moments, *state);
     }
 
 private:
@@ -241,24 +231,11 @@ private:
             {Strided::of(part.low), Codec{part.factor}, transposed, col, static_cast<T>(part.scale), Write::add});
     }
 
-    void multiply(View<T> out, std::span<const Term> terms) {
-        cpu::multiply(team_with(cpu::Blocking<T>::scratch_bytes), out, terms);
-    }
+    void multiply(View<T> out, std::span<const Term> terms) { cpu::multiply(workspace_.for_products(), out, terms); }
 
-    // All kernels share one scratch area, which so stays in cache.
-    const cpu::Team& team_with(Index bytes_each) {
-        if (bytes_each > team_.bytes_each) {
-            bytes_each = round_up(bytes_each, Pool::alignment);
-            scratch_ = allocate(bytes_each * team_.threads);
-            team_ = {team_.threads, scratch_->data(), bytes_each};
-        }
-        return team_;
-    }
+    const cpu::Team& team() const { return workspace_.team(); }
 
-    const cpu::Team& summing_team(Index cols) { return team_with(cpu::column_sum_bytes<T>(cols)); }
-
-    cpu::Team team_;
-    Ref<Buffer> scratch_;
+    CpuWorkspace<T> workspace_;
     std::vector<Term> terms_;
 };
 

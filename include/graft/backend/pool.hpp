@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <initializer_list>
+#include <limits>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -27,6 +29,7 @@ struct MemoryUse {
     Index live = 0;      // bytes in tensors and workspace now
     Index peak = 0;      // the most that `live` has been
     Index reserved = 0;  // bytes held from the system
+    Index touched = 0;   // of those, the bytes that have ever been given out; the rest need not be resident
     Index requests = 0;  // how often the system was asked
 };
 
@@ -45,7 +48,7 @@ public:
     Pool(const Pool&) = delete;
     Pool& operator=(const Pool&) = delete;
     ~Pool() {
-        for (const Block& chunk : chunks_) source_->release(chunk.data);
+        for (const Chunk& chunk : chunks_) source_->release(chunk.data);
     }
 
     Block allocate(Index bytes) {
@@ -60,6 +63,7 @@ public:
         best->data += bytes;
         best->bytes -= bytes;
         if (best->bytes == 0) free_.erase(best);
+        note_touched(block);
         use_.live += bytes;
         use_.peak = std::max(use_.peak, use_.live);
         return block;
@@ -72,11 +76,23 @@ public:
         if (gap != free_.begin()) join_with_next(gap - 1);
     }
 
+    /// Takes this much from the system now, in one piece. Blocks then fall where a Dry run said that they would.
+    void reserve(Index bytes) { add_chunk({bytes}); }
+
+    /// Refuses to hold more than this from now on.
+    void set_limit(Index bytes) { limit_ = bytes; }
+
     const MemoryUse& use() const { return use_; }
     void reset_peak() { use_.peak = use_.live; }
 
 private:
     using Gap = std::vector<Block>::iterator;
+
+    struct Chunk {
+        std::byte* data;
+        Index bytes;
+        Index touched;
+    };
 
     Gap insert_gap(const Block& gap) {
         return free_.insert(std::ranges::upper_bound(free_, gap.data, {}, &Block::data), gap);
@@ -94,35 +110,51 @@ private:
     Gap grow(Index bytes) {
         const Index traded = release_idle_chunks();
         const Index roomy = std::max({bytes, traded, std::min(use_.reserved / 2, 128 * chunk_unit)});
-        for (const Index wanted : {roomy, bytes}) {
-            const Index size = round_up(wanted, chunk_unit);
+        return add_chunk({roomy, bytes});
+    }
+
+    /// Of the first of these sizes that can be had.
+    Gap add_chunk(std::initializer_list<Index> sizes) {
+        for (const Index wanted : sizes) {
+            const Index size = round_up(std::max<Index>(wanted, 1), chunk_unit);
+            if (size > limit_ - use_.reserved) continue;
             ++use_.requests;
             std::byte* const data = source_->acquire(size);
             if (data == nullptr) continue;
             use_.reserved += size;
-            return insert_gap(chunks_.emplace_back(Block{data, size, data}));
+            chunks_.push_back({data, size, 0});
+            return insert_gap({data, size, data});
         }
-        fail_system("out of memory: asked for ", bytes, " bytes, with ", use_.live, " in use and ", use_.reserved,
-                    " held");
+        fail_system("out of memory: asked for ", *std::rbegin(sizes), " bytes, with ", use_.live, " in use and ",
+                    use_.reserved, " held");
+    }
+
+    void note_touched(const Block& block) {
+        Chunk& chunk = *std::ranges::find(chunks_, block.chunk, &Chunk::data);
+        const Index more = std::max<Index>(block.data + block.bytes - chunk.data - chunk.touched, 0);
+        chunk.touched += more;
+        use_.touched += more;
     }
 
     Index release_idle_chunks() {
         const Index before = use_.reserved;
-        std::erase_if(chunks_, [&](const Block& chunk) {
+        std::erase_if(chunks_, [&](const Chunk& chunk) {
             const auto gap = std::ranges::lower_bound(free_, chunk.data, {}, &Block::data);
             if (gap == free_.end() || gap->data != chunk.data || gap->bytes != chunk.bytes) return false;
             free_.erase(gap);
             source_->release(chunk.data);
             use_.reserved -= chunk.bytes;
+            use_.touched -= chunk.touched;
             return true;
         });
         return before - use_.reserved;
     }
 
     std::unique_ptr<ChunkSource> source_;
-    std::vector<Block> chunks_;
+    std::vector<Chunk> chunks_;
     std::vector<Block> free_;  // in order of address
     MemoryUse use_;
+    Index limit_ = std::numeric_limits<Index>::max();
 };
 
 }  // namespace graft

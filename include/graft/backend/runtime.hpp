@@ -66,6 +66,11 @@ public:
     const MemoryUse& memory() const { return pool_.use(); }
     void reset_peak() { pool_.reset_peak(); }
 
+    /// Takes this much from the system now, in one piece: the `pool` of a Forecast.
+    void reserve(Index bytes) { pool_.reserve(bytes); }
+    /// From now on, holding more than this is an out-of-memory error.
+    void limit_memory(Index bytes) { pool_.set_limit(bytes); }
+
     Heap& heap() { return heap_; }
     Mode& mode() { return mode_; }
     Tape& tape() { return tape_; }

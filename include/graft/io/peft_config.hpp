@@ -136,6 +136,18 @@ public:
         return result;
     }
 
+    /// Whether the model's own tensor at `path` lies in one of modules_to_save, whose names need no dot before them.
+    bool saves_whole(std::string_view path) const {
+        for (; !path.empty(); path = parent_path(path)) {
+            if (std::ranges::any_of(whole_modules_, [&](const std::string& name) { return path.ends_with(name); }))
+                return true;
+        }
+        return false;
+    }
+
+    /// Whether the file may hold biases of the model's own.
+    bool trains_biases() const { return trains_biases_; }
+
     /// Refuses a pattern that singles out none of these layers, since it must be mistyped.
     void require_patterns_match(const std::vector<std::string>& adapted) const {
         ranks_.require_each_matches(adapted);
@@ -153,7 +165,9 @@ private:
                    .dropout = root["lora_dropout"].real(0),
                    .rslora = root["use_rslora"].flag(false),
                    .method = root["use_dora"].flag(false) ? Method::dora : Method::lora},
-          base_model_(root["base_model_name_or_path"].text("")) {
+          base_model_(root["base_model_name_or_path"].text("")),
+          trains_biases_(root["bias"].text("none") != "none") {
+        for (const JsonField& name : root["modules_to_save"].elements()) whole_modules_.push_back(name.text());
         for (const JsonField& index : root["layers_to_transform"].one_or_many()) blocks_.push_back(index.number());
     }
 
@@ -183,6 +197,8 @@ private:
     detail::Overrides ranks_, alphas_;
     AdapterOptions options_;
     std::string base_model_;
+    bool trains_biases_;
+    std::vector<std::string> whole_modules_;
     std::vector<Index> blocks_;
 };
 

@@ -7,7 +7,6 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -87,48 +86,55 @@ void require_same_base(AdapterFile& file, const std::string& name, const Weight<
             ", which is not this model's");
 }
 
+/// Overwrites a member that nothing else shares.
+template <Freezable T>
+void fill_from(const AdapterFile& file, const std::string& key, const T& member) {
+    const std::vector<float> values = file.read(key);
+    const std::vector<typename T::Device::Accum> wide(values.begin(), values.end());
+    if constexpr (AnyWeight<T>) {
+        member.trained().assign(wide);
+    } else {
+        member.assign(wide);
+    }
+}
+
 }  // namespace detail
 
-/// Makes the model's adapters those of the folder. Nothing changes unless the whole folder fits the model.
-/// An adapter that already has the folder's options keeps its tensors, so an optimizer goes on training it.
-/// `rng` decides the dropout masks of further training.
+/// Makes the model's adapters those of the folder, and likewise whatever else the folder has trained. Nothing changes
+/// unless the whole folder fits the model. The tensors are new, so copies of the model keep theirs, and optimizers
+/// must be made afterwards. `rng` decides the dropout masks of further training.
 template <Module M>
 void load_adapter(M& model, const std::filesystem::path& folder, Rng rng = Rng{}) {
-    using B = DeviceOf<M>;
     const PeftConfig config{folder};
     detail::AdapterFile file{folder};
     std::vector<std::function<void()>> changes;
-    std::set<const Node*> in_adapters;
-    const auto plan_reading = [&](const std::string& name, const WideTensor<B>& tensor) {
-        changes.emplace_back([&file, tensor, key = file.claim(name, tensor.shape())] {
-            const std::vector<float> values = file.read(key);
-            tensor.assign(std::vector<typename B::Accum>(values.begin(), values.end()));
-        });
-    };
 
     std::vector<std::string> adapted;
     const Rng seed{rng.bits()};
-    walk(model, [&]<PeftLayer L>(const std::string& path, L& layer) {
+    graft::walk(model, [&]<PeftLayer L>(const std::string& path, L& layer) {
         require(!layer.merged(), "load_adapter: ", path, " is merged; unmerge it first");
-        if (layer.has_adapter()) {
-            for (const auto& own : named_parameters_on<B>(layer.adapter()))
-                in_adapters.insert(own.tensor.edge().node.get());
-        }
         std::optional<typename L::Adapter> adapter;
-        if (const auto options = config.options_for(path, is_inner_linear(path, layer.base().weight))) {
+        const auto options = config.options_for(path, is_inner_linear(path, layer.base().weight));
+        if (options && !config.saves_whole(path)) {
             Rng own = seed.fork(path);
-            const bool fits = layer.has_adapter() && layer.adapter().options() == *options;
-            adapter = fits ? layer.adapter() : layer.make_adapter(*options, own);
-            for (const auto& [name, tensor] : named_parameters_on<B>(*adapter))
-                plan_reading(message(path, '.', name), tensor);
+            adapter = layer.make_adapter(*options, own);
+            for (const auto& [name, tensor] : named_parameters_on<DeviceOf<M>>(*adapter)) {
+                detail::fill_from(file, file.claim(message(path, '.', name), tensor.shape()), tensor);
+            }
             detail::require_same_base(file, path + ".weight", layer.base().weight);
             adapted.push_back(path);
         }
         changes.emplace_back([&layer, adapter] { layer.exchange(adapter); });
     });
-    for (const auto& [name, tensor] : named_parameters(model)) {
-        if (!in_adapters.contains(tensor.edge().node.get())) plan_reading(detail::without_base_layer(name), tensor);
-    }
+    graft::walk(model, [&](const std::string& path, Freezable auto& member) {
+        const std::string name = without_base_layer(path);
+        const bool is_trained_bias = config.trains_biases() && last_name(name) == "bias" && file.has(name);
+        if (detail::in_adapter(name) || !(member.is_parameter() || config.saves_whole(name) || is_trained_bias)) return;
+        changes.emplace_back([&file, &member, key = file.claim(name, member.shape())] {
+            give_own_parameter(member);
+            detail::fill_from(file, key, member);
+        });
+    });
     file.require_all_claimed();
     require(!adapted.empty(), folder, ": the adapter's targets name no layer of this model");
     config.require_patterns_match(adapted);

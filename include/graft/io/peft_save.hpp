@@ -10,6 +10,7 @@
 
 #include <graft/io/peft_config.hpp>
 #include <graft/io/safetensors_writer.hpp>
+#include <graft/nn/unfreeze.hpp>
 
 namespace graft {
 
@@ -33,27 +34,47 @@ struct AdaptedPath {
     AdapterOptions options;
 };
 
-/// A name without the step into an adapted layer's base.
-inline std::string without_base_layer(std::string name) {
-    constexpr std::string_view step = ".base_layer.";
-    if (const auto at = name.rfind(step); at != std::string::npos) name.replace(at, step.size(), ".");
-    return name;
+/// Whether a path is that of an adapter's own tensor, rather than the model's.
+inline bool in_adapter(std::string_view path) { return path.find(".lora_") != std::string_view::npos; }
+
+/// What an adapter file holds: the adapters, frozen factors included, and all else that is trained.
+template <Module M>
+std::vector<NamedParameter<DeviceOf<M>>> peft_tensors(const M& model) {
+    std::vector<NamedParameter<DeviceOf<M>>> found;
+    graft::walk(model, [&]<Freezable T>(const std::string& path, const T& member) {
+        if (!member.is_parameter() && !in_adapter(path)) return;
+        if constexpr (AnyWeight<T>) {
+            found.push_back({path, member.trained()});
+        } else {
+            found.push_back({path, member});
+        }
+    });
+    return found;
 }
 
-inline std::string owner_of(const std::string& name) { return name.substr(0, name.rfind('.')); }
-
-/// The trainable tensors under PEFT's names, in which only a layer that holds an adapter has a base.
+/// Besides adapters, PEFT can train biases, and whole modules. It is told the outermost of those, since it cannot
+/// wrap one within another.
 template <Module M>
-std::vector<NamedParameter<DeviceOf<M>>> peft_parameters(const M& model) {
-    std::set<std::string> bare;
-    graft::walk(model, [&](const std::string& path, const AdaptedLayer auto& layer) {
-        if (!layer.has_adapter()) bare.insert(path + ".base_layer");
+void describe_other_training(const M& model, nlohmann::json& config) {
+    std::set<std::string, std::less<>> partly_frozen{""};
+    std::vector<std::string> trained;
+    graft::walk(model, [&](const std::string& path, const Freezable auto& member) {
+        if (member.is_parameter() && !in_adapter(path)) return trained.push_back(path);
+        for (auto owner = parent_path(path); !owner.empty(); owner = parent_path(owner)) partly_frozen.emplace(owner);
     });
-    auto trained = named_parameters(model);
-    for (auto& [name, tensor] : trained) {
-        if (bare.contains(owner_of(name))) name = without_base_layer(name);
+    std::set<std::string> whole;
+    for (const std::string& path : trained) {
+        std::string_view owner = parent_path(path).empty() ? path : parent_path(path);
+        if (last_name(path) == "bias" && partly_frozen.contains(owner)) {
+            config["bias"] = "all";
+            continue;
+        }
+        require(!lies_within("base_layer", owner), "save_adapter: PEFT cannot hold both an adapter and a trained ",
+                path);
+        while (!partly_frozen.contains(parent_path(owner))) owner = parent_path(owner);
+        whole.emplace(owner);
     }
-    return trained;
+    config["modules_to_save"] = whole.empty() ? nullptr : nlohmann::json(whole);
 }
 
 /// The last names alone, where those select the same layers; else whole paths.
@@ -96,7 +117,7 @@ template <Module M>
 nlohmann::json describe_for_peft(const M& model) {
     std::vector<AdaptedPath> adapted;
     std::set<std::string> other_paths;
-    std::set<std::string> in_adapters;
+
     graft::walk(model, [&]<Module L>(const std::string& path, const L& layer) {
         if constexpr (AdaptedLayer<L>) {
             if (layer.has_adapter()) {
@@ -104,8 +125,7 @@ nlohmann::json describe_for_peft(const M& model) {
                     require(!path.empty(),
                             "save_adapter: PEFT needs a name for each layer; put this one in a struct with a visit()");
                     adapted.push_back({path, layer.adapter().options()});
-                    for (const auto& [name, tensor] : named_parameters_on<DeviceOf<M>>(layer.adapter()))
-                        in_adapters.insert(message(path, '.', name));
+
                     return;
                 }
                 fail("save_adapter: PEFT has no name for the kind of adapter on ", path);
@@ -130,19 +150,7 @@ nlohmann::json describe_for_peft(const M& model) {
         other_paths.contains(std::string{head_name}) || std::ranges::count(adapted, head_name, &AdaptedPath::path) > 0;
     config["task_type"] = has_head ? nlohmann::json("CAUSAL_LM") : nullptr;
 
-    // Whatever else is trained is a bias beside a frozen weight, or is saved whole, as a head of the user's own is.
-    std::set<std::string> frozen;
-    graft::walk(model, [&](const std::string& path, const AnyWeight auto&) { frozen.insert(owner_of(path)); });
-    std::set<std::string> whole;
-    for (const auto& [name, tensor] : named_parameters(model)) {
-        if (in_adapters.contains(name)) continue;
-        if (last_name(name) == "bias" && frozen.contains(owner_of(name))) {
-            config["bias"] = "all";
-        } else {
-            whole.insert(owner_of(name));
-        }
-    }
-    config["modules_to_save"] = whole.empty() ? nullptr : nlohmann::json(whole);
+    describe_other_training(model, config);
     return config;
 }
 
@@ -155,7 +163,7 @@ void save_adapter(const M& model, const std::filesystem::path& folder, const Sav
     nlohmann::json config = detail::describe_for_peft(model);
     config["base_model_name_or_path"] = options.base_model.empty() ? nullptr : nlohmann::json(options.base_model);
 
-    const auto trained = detail::peft_parameters(model);
+    const auto trained = detail::peft_tensors(model);
     std::vector<SafetensorsWriter::Entry> entries;
     for (const auto& [name, tensor] : trained) {
         const auto extents = tensor.shape().extents();

@@ -85,13 +85,19 @@ void copy_weights(Target& target, const Source& source) {
     using To = DeviceOf<Target>;
     using From = DeviceOf<Source>;
     std::map<std::string, const Weight<From>*> originals;
-    graft::walk(source, [&](const std::string& path, const Weight<From>& weight) { originals[path] = &weight; });
+    graft::walk(source, [&](const std::string& path, const Weight<From>& weight) {
+        originals[without_base_layer(path)] = &weight;
+    });
 
     std::map<const void*, Weight<To>> copies;  // so that tied weights stay tied
     graft::walk(target, [&](const std::string& path, Weight<To>& weight) {
         const Weight<From>& original = *originals.at(path);
         if (const auto tied = copies.find(original.array().data); tied != copies.end()) {
             weight = tied->second.as(weight.layout());
+        } else if (original.is_parameter()) {
+            weight = {to<typename To::Accum>(weight.backend(), original.trained()), DenseOf<typename To::Accum>{},
+                      weight.layout()};
+            weight.make_trainable();
         } else if (weight.bytes() == original.bytes()) {
             const Tensor<From, std::byte> bits{original.backend(), original.array()};
             Tensor<To, std::byte>{weight.backend(), weight.array()}.assign(bits.to_vector());
@@ -126,7 +132,7 @@ void copy_tensors(Target& target, const Source& source) {
         const Original& original = originals.at(path);
         tensor = to<typename To::Accum>(tensor.backend(), original);
         if (!original.is_parameter()) return;
-        tensor = parameter(tensor, {.weight_decay = static_cast<const Leaf*>(original.edge().node.get())->decays});
+        tensor = parameter(tensor, original.tuning());
     });
 }
 

@@ -46,6 +46,18 @@ private:
     bool matrix_ = false;
 };
 
+/// For a Dry backend, which never looks at values.
+class NoWeights final : public WeightSource {
+public:
+    explicit NoWeights(bool as_bf16 = false) : as_bf16_(as_bf16) {}
+
+    bool open(const std::string&, const Shape&) override { return as_bf16_; }
+    void read(const std::string&, Index, std::span<float>) override {}
+
+private:
+    bool as_bf16_;
+};
+
 /// Builds a module's members from a source, keeping track of the path to them.
 template <Backend B>
 class Loader {

@@ -14,13 +14,13 @@ WideTensor<B> head_loss(const Head& head, Index classes, const Tensor<B>& x, con
                         const Indices<B>& labels, const WideTensor<B>& weight) {
     if constexpr (Described<Head>) {
         const Projection<B> projection = head.projection();
-        if (!projection.low_rank.a && !projection.gain && !projection.bias) {
+        if (!tracked(projection.weight.trained()) && !projection.low_rank.a && !projection.gain && !projection.bias) {
             return linear_cross_entropy(x, projection.weight, labels, weight);
         }
     }
 
     // A head with parameters must wait for the loss's own gradient, so it computes each chunk's logits twice.
-    const Index chunk = loss_chunk_rows<B>(x.rows(), classes);
+    const Index chunk = loss_chunk_rows(x.backend(), x.rows(), classes);
     WideTensor<B> total = zeros<typename B::Accum>(x.backend(), Shape{});
     for (Index first = 0; first < x.rows(); first += chunk) {
         const Index count = std::min(chunk, x.rows() - first);

@@ -111,12 +111,14 @@ template <Backend B, Module M>
 std::vector<NamedParameter<B>> named_parameters_on(const M& module) {
     std::vector<NamedParameter<B>> found;
     std::unordered_set<const Node*> seen;
-    walk(module, [&]<AnyTensor T>(const std::string& path, const T& tensor) {
+    const auto note = [&](const std::string& path, const WideTensor<B>& tensor) {
+        if (tensor.is_parameter() && seen.insert(tensor.edge().node.get()).second) found.push_back({path, tensor});
+    };
+    walk(module, [&]<HoldsValues T>(const std::string& path, const T& member) {
         static_assert(std::same_as<typename T::Device, B>,
                       "a module that is not on Cpu<> names its one backend with `using Device = ...`");
-        if constexpr (std::same_as<T, WideTensor<B>>) {
-            if (tensor.is_parameter() && seen.insert(tensor.edge().node.get()).second) found.push_back({path, tensor});
-        }
+        if constexpr (std::same_as<T, WideTensor<B>>) note(path, member);
+        if constexpr (std::same_as<T, Weight<B>>) note(path, member.trained());
     });
     return found;
 }
@@ -143,11 +145,9 @@ template <Module M>
 ParameterCount count_parameters(const M& module) {
     ParameterCount count;
     std::unordered_set<const void*> seen;
-    walk(module, [&]<HoldsValues T>(const std::string&, const T& member) {
+    walk(module, [&](const std::string&, const HoldsValues auto& member) {
         if (!seen.insert(member.array().data).second) return;
-        bool trainable = false;
-        if constexpr (AnyTensor<T>) trainable = member.is_parameter();
-        (trainable ? count.trainable : count.frozen) += member.shape().size();
+        (member.is_parameter() ? count.trainable : count.frozen) += member.shape().size();
     });
     return count;
 }

@@ -51,11 +51,12 @@ WideTensor<B> cross_entropy(const Tensor<B>& logits, std::span<const Token> labe
     return cross_entropy(logits, Indices<B>{backend, labels}, full<typename B::Accum>(backend, Shape{}, 1.0 / targets));
 }
 
-/// How many of `rows` rows of logits to hold at once: chunks of equal size, within the backend's budget.
+/// How many of `rows` rows of logits to hold at once. It never falls as `rows` rises, so the largest batch is the
+/// one that needs most memory.
 template <Backend B>
-Index loss_chunk_rows(Index rows, Index classes) {
-    const Index most = std::max<Index>(B::loss_chunk_bytes / (classes * Index{sizeof(typename B::Compute)}), 128);
-    return std::max<Index>(ceil_div(rows, std::max<Index>(ceil_div(rows, most), 1)), 1);
+Index loss_chunk_rows(const B& backend, Index rows, Index classes) {
+    const Index most = std::max<Index>(backend.loss_chunk_bytes / (classes * Index{sizeof(typename B::Compute)}), 128);
+    return std::clamp<Index>(rows, 1, most / 64 * 64);
 }
 
 /// The cross-entropy of x·Wᵀ for a frozen W, holding one chunk of logits at a time. Each chunk's gradient is taken
@@ -66,7 +67,8 @@ WideTensor<B> linear_cross_entropy(const Tensor<B>& x, const Weight<B>& head, co
     B& backend = detail::check_labels(x, head.outputs(), labels, weight);
     require(head.layout() == Layout::linear && head.inputs() == x.cols() && &head.backend() == &backend,
             "cross_entropy: cannot apply a head of ", head.shape(), " to an input of ", x.shape());
-    const Index chunk = loss_chunk_rows<B>(x.rows(), head.outputs());
+    require(!tracked(head.trained()), "linear_cross_entropy: the head must be frozen");
+    const Index chunk = loss_chunk_rows(backend, x.rows(), head.outputs());
     const Tensor<B> room{backend, {chunk, head.outputs()}};
     const Tensor<B> gradient = tracked(x) ? Tensor<B>{backend, x.shape()} : Tensor<B>{};
     const WideTensor<B> losses{backend, {x.rows()}};

@@ -17,8 +17,13 @@ Tensor<B> embed(const Indices<B>& ids, const Projection<B>& table) {
     ids.require_ids_below(weight.inputs(), "embed");
     term.require_fits(weight);
 
-    Tensor<B> rows{backend, {ids.size(), weight.outputs()}};
-    backend.decode(rows.write(), weight.codec(), ids.data());
+    Tensor<B> rows;
+    if (weight.is_parameter()) {
+        rows = cast<typename B::Compute>(gather(weight.trained(), ids));
+    } else {
+        rows = {backend, {ids.size(), weight.outputs()}};
+        backend.decode(rows.write(), weight.codec(), ids.data());
+    }
     if (term.a) rows = rows + linear(cast<typename B::Compute>(gather(term.a, ids, Axis::cols)), term.b, term.scale);
     return finish(Projected<B>{rows, gain, bias});
 }

@@ -66,8 +66,8 @@ public:
                                  Gradient{term.b}, mask, term.scale, outputs_, ranks_, term.rank()});
             outputs_ += weight.outputs();
             ranks_ += term.rank();
-            any_tracked = any_tracked || tracked(term.a, term.b);
-            if (tracked(term.a)) x_ = save(x);
+            any_tracked = any_tracked || tracked(term.a, term.b, weight.trained());
+            if (tracked(term.a, weight.trained())) x_ = save(x);
         }
         tracked_ = any_tracked;
     }
@@ -88,6 +88,7 @@ public:
 
     void operator()(const Tensor<B>& dy) const {
         const Tensor<B> d_low = factor_gradients(dy);
+        input_side_gradients(dy, d_low);
         if (!dx_) return;
 
         // A mask stands between A and x, so a term with dropout cannot ride in the frozen product.
@@ -121,6 +122,8 @@ private:
         double scale;
         Index first_output, first_rank, rank;
 
+        auto outputs_of(const Tensor<B>& y) const { return y.view().col_range(first_output, weight.outputs()); }
+
         Tensor<B> columns_of(const Tensor<B>& low) const {
             return rank > 0 ? low.detached_slice(Axis::cols, first_rank, rank) : Tensor<B>{};
         }
@@ -147,25 +150,32 @@ private:
         if (!masked) backend_.project(low_.write(), x.view(), factors);
     }
 
-    /// dB = s·dyᵀ·low, d_low = s·dy·B and dA = d_lowᵀ·dropout(x). Returns d_low.
+    /// dB = s·dyᵀ·low. Returns d_low = s·dy·B.
     Tensor<B> factor_gradients(const Tensor<B>& dy) const {
         if (ranks_ == 0) return {};
         Tensor<B> d_low{backend_, low_.shape()};
         for (const Branch& branch : branches_) {
             if (branch.rank == 0) continue;
-            const auto dy_part = dy.view().col_range(branch.first_output, branch.weight.outputs());
+            const auto dy_part = branch.outputs_of(dy);
             backend_.product(branch.columns_of(d_low).write(), dy_part, branch.b.get().view(), {.scale = branch.scale});
             if (!branch.db) continue;
             backend_.product(branch.db.sum(), dy_part, branch.columns_of(low_).view(),
                              {.transpose_a = true, .scale = branch.scale, .accumulate = true});
         }
-        const Tensor<B> x = x_.get();
-        for (const Branch& branch : branches_) {
-            if (!branch.da) continue;
-            backend_.product(branch.da.sum(), branch.columns_of(d_low).view(), branch.mask.apply(x).view(),
-                             {.transpose_a = true, .accumulate = true});
-        }
         return d_low;
+    }
+
+    /// dA = d_lowᵀ·dropout(x) and, where W is trained, dW = dyᵀ·x. Only these need x, which may have to be rebuilt.
+    void input_side_gradients(const Tensor<B>& dy, const Tensor<B>& d_low) const {
+        const Tensor<B> x = x_.get();
+        constexpr ProductOptions add_transposed{.transpose_a = true, .accumulate = true};
+        for (const Branch& branch : branches_) {
+            if (branch.da)
+                backend_.product(branch.da.sum(), branch.columns_of(d_low).view(), branch.mask.apply(x).view(),
+                                 add_transposed);
+            if (const Gradient dw{branch.weight.trained()})
+                backend_.product(dw.sum(), branch.outputs_of(dy), x.view(), add_transposed);
+        }
     }
 
     B& backend_;

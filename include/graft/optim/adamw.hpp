@@ -16,6 +16,7 @@ struct AdamWOptions {
     double weight_decay = 0;
     double clip = 0;  // the largest norm of all gradients together; 0 clips nothing
     Schedule schedule{};
+    MomentType moments = MomentType::full;
 };
 
 template <Backend B = Cpu<>>
@@ -23,7 +24,7 @@ class AdamW : public Optimizer<B, kernels::AdamWRule> {
 public:
     explicit AdamW(std::vector<Tensor<B, typename B::Accum>> parameters, const AdamWOptions& options = {})
         : Optimizer<B, kernels::AdamWRule>(std::move(parameters), rule(options), options.lr, options.clip,
-                                           options.schedule) {}
+                                           options.schedule, options.moments) {}
 
 private:
     static kernels::AdamWRule rule(const AdamWOptions& options) {

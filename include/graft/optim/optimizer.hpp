@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <graft/autograd/create.hpp>
+#include <graft/optim/moments.hpp>
 
 namespace graft {
 
@@ -18,7 +18,8 @@ class Optimizer {
 public:
     using Accum = typename B::Accum;
 
-    Optimizer(std::vector<WideTensor<B>> parameters, Rule rule, double lr, double clip, Schedule schedule)
+    Optimizer(std::vector<WideTensor<B>> parameters, Rule rule, double lr, double clip, Schedule schedule,
+              MomentType moments = MomentType::full)
         : parameters_(std::move(parameters)), rule_(rule), clip_(clip), schedule_(schedule) {
         require(!parameters_.empty(), "an optimizer needs at least one parameter; is an adapter attached?");
         require(clip >= 0, "the clipping norm cannot be ", clip);
@@ -26,7 +27,7 @@ public:
                 "a schedule needs a warm-up of at least 0, and to decay, its number of steps");
         state_ = upload(backend(), Shape{}, std::vector{UpdateState{}});
         set_lr(lr);
-        lay_out();
+        lay_out(moments);
     }
 
     // A copy would share the moments, yet look like a snapshot of them.
@@ -41,10 +42,17 @@ public:
         for (const WideTensor<B>& parameter : parameters_) {
             require(parameter.edge().gradient().buffer.get() == gradients_.array().buffer.get(),
                     "step: a newer optimizer has taken over one of this one's parameters");
+            require(!parameter.edge().node->unique(),
+                    "step: one of the parameters is no longer in any model; make a new optimizer after loading or "
+                    "replacing adapters");
             parameter.write();
         }
         backend().begin_update(state_.write().data, gradients_.view(), clip_, schedule_);
-        backend().update(rule_, segments_.view(), gradients_.write().data, moments_.write(), state_.view().data);
+        moments_.update([&](Index window, View<Accum> moments) {
+            const Index first = window_starts_[window];
+            backend().update(rule_, segments_.view().col_range(first, window_starts_[window + 1] - first),
+                             gradients_.write().data + window * moments_.window(), moments, state_.view().data);
+        });
     }
 
     /// Drops the gradients without a step.
@@ -63,17 +71,23 @@ public:
 
     /// Every gradient, in the parameters' order, with zeros between them for alignment.
     const WideTensor<B>& gradients() const { return gradients_; }
-    /// A row for each of the rule's moments, laid out like gradients().
-    const WideTensor<B>& moments() const { return moments_; }
+    /// The moments' memory. With state(), it is all that a checkpoint needs of an optimizer.
+    const Tensor<B, std::byte>& moments() const { return moments_.bytes(); }
+
+    /// Carries on from a saved state, whose step count dropout masks then follow too.
+    void restore(const UpdateState& state) {
+        state_.assign({&state, 1});
+        const auto steps = static_cast<std::uint64_t>(state.steps);
+        backend().upload(View<std::uint64_t>{backend().step_counter(), 1, 1, 1},
+                         View<const std::uint64_t>{&steps, 1, 1, 1});
+    }
 
 private:
     B& backend() const { return parameters_.front().backend(); }
 
-    static Index room_for(const WideTensor<B>& parameter) {
-        return round_up(parameter.size(), Pool::alignment / sizeof(Accum));
-    }
+    static Index room_for(const WideTensor<B>& parameter) { return round_up(parameter.size(), Moment8<false>::block); }
 
-    void lay_out() {
+    void lay_out(MomentType moment_type) {
         Index size = 0;
         std::unordered_set<const Node*> seen;
         for (const WideTensor<B>& parameter : parameters_) {
@@ -84,7 +98,8 @@ private:
         }
         require(size > 0, "an optimizer's parameters hold no values");
         gradients_ = zeros<Accum>(backend(), {size});
-        moments_ = zeros<Accum>(backend(), {Rule::moments, size});
+        moments_ = {backend(), Rule::moments, size, moment_type};
+        const Index window = moments_.window();
 
         std::vector<Segment<Accum>> segments;
         Index offset = 0;
@@ -93,15 +108,16 @@ private:
                 gradients_.detached_slice(Axis::cols, offset, parameter.size()).detached_reshape(parameter.shape());
             if (parameter.grad()) backend().copy(home.write(), parameter.grad().view());
             parameter.edge().gradient() = home.array();
-            const bool decays = static_cast<const Leaf*>(parameter.edge().node.get())->decays;
-            for (Index first = 0; first < parameter.size(); first += Segment<Accum>::max_size) {
-                const auto count =
-                    static_cast<std::int32_t>(std::min(Segment<Accum>::max_size, parameter.size() - first));
-                segments.push_back(
-                    {static_cast<Accum*>(parameter.array().data) + first, offset + first, count, decays});
+            for (Index first = 0; first < parameter.size(); first += segments.back().size) {
+                const Index within = (offset + first) % window;
+                const Index count = std::min({Segment<Accum>::max_size, parameter.size() - first, window - within});
+                if (within == 0) window_starts_.push_back(std::ssize(segments));
+                segments.push_back({static_cast<Accum*>(parameter.array().data) + first, within,
+                                    static_cast<std::int32_t>(count), parameter.tuning()});
             }
             offset += room_for(parameter);
         }
+        window_starts_.push_back(std::ssize(segments));
         segments_ = upload(backend(), {std::ssize(segments)}, segments);
     }
 
@@ -110,7 +126,8 @@ private:
     double clip_;
     Schedule schedule_;
     WideTensor<B> gradients_;
-    WideTensor<B> moments_;
+    Moments<B> moments_;
+    std::vector<Index> window_starts_;  // the first segment of each of the moments' windows
     Tensor<B, Segment<Accum>> segments_;
     Tensor<B, UpdateState> state_;
 };

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <span>
 
 #include <graft/models/batch.hpp>
@@ -24,20 +25,29 @@ inline Index count_targets(std::span<const Example> examples) {
     return targets;
 }
 
-/// Calls use(batch) for each run of at most `size` examples that has a target. `batch` lends its memory.
+/// Calls use(batch) for each run of examples that has a target. A run has at most `size` examples and, unless it is a
+/// single one, at most `max_tokens` tokens. `batch` lends its memory.
 template <std::invocable<const Batch&> Use>
-void for_batches(std::span<const Example> examples, Index size, Batch& batch, Use use) {
+void for_batches(std::span<const Example> examples, Index size, Index max_tokens, Batch& batch, Use use) {
     require(size > 0, "a batch needs at least one example, not ", size);
-    for (Index first = 0; first < std::ssize(examples); first += batch.examples()) {
+    for (Index next = 0; next < std::ssize(examples);) {
         batch.clear();
-        for (Index i = first; i < std::ssize(examples) && i - first < size; ++i) batch.add(examples[i], i);
+        do {
+            batch.add(examples[next], next);
+        } while (++next < std::ssize(examples) && batch.examples() < size &&
+                 std::ssize(examples[next].input_ids) <= max_tokens - batch.tokens());
         if (batch.targets() > 0) use(batch);
     }
 }
 
+inline constexpr Index any_number_of_tokens = std::numeric_limits<Index>::max();
+
 struct TrainerOptions {
     /// How many examples go through the model at once. It bounds memory, and does not change the update.
     Index batch = 8;
+    /// Likewise, how many tokens.
+    Index max_tokens = any_number_of_tokens;
+
     AdamWOptions optimizer{.clip = 1};
     /// This many steps in a row without a finite gradient end training with an error.
     Index max_skipped_steps = 10;
@@ -67,7 +77,7 @@ public:
         require(report.targets > 0, "a step needs at least one target token");
         WideTensor<B> total = zeros<typename B::Accum>(model_.backend(), Shape{});
         try {
-            for_batches(examples, options_.batch, batch_, [&](const Batch& batch) {
+            for_batches(examples, options_.batch, options_.max_tokens, batch_, [&](const Batch& batch) {
                 const WideTensor<B> loss = model_.loss(batch, report.targets);
                 loss.backward();
                 total = total + loss.detach();
@@ -118,12 +128,13 @@ struct Evaluation {
 
 /// The loss without dropout, `batch` examples at a time.
 template <Trainable M>
-Evaluation evaluate(const M& model, std::span<const Example> examples, Index batch = 8) {
+Evaluation evaluate(const M& model, std::span<const Example> examples, Index batch = 8,
+                    Index max_tokens = any_number_of_tokens) {
     const Inference inference{model.backend()};
     Evaluation result{.targets = count_targets(examples)};
     require(result.targets > 0, "there is no target token to evaluate");
     Batch room;
-    for_batches(examples, batch, room,
+    for_batches(examples, batch, max_tokens, room,
                 [&](const Batch& each) { result.loss += model.loss(each, result.targets).item(); });
     return result;
 }

@@ -1,0 +1,63 @@
+// The memory that the CPU's kernels work in. Cpu uses it, and Dry makes the same requests without using it.
+#pragma once
+
+#include <graft/backend/runtime.hpp>
+#include <graft/kernels/cpu/affine.hpp>
+#include <graft/kernels/cpu/attention.hpp>
+#include <graft/kernels/cpu/product.hpp>
+
+namespace graft {
+
+struct CpuOptions {
+    static constexpr int max_threads = 1024;
+
+    /// 0 takes as many as OpenMP allows. Without OpenMP there is one.
+    int threads = 0;
+};
+
+inline namespace GRAFT_ISA {
+
+/// All kernels share one scratch area for each thread, which so stays in cache.
+template <std::floating_point T>
+class CpuWorkspace {
+public:
+    /// The logits held at once: rows enough to repay packing the head's weight.
+    static constexpr Index loss_chunk_bytes = Index{48} << 20;
+
+    CpuWorkspace(Runtime& memory, const CpuOptions& options)
+        : memory_(memory), team_{options.threads == 0 ? cpu::available_threads() : options.threads} {
+        require(team_.threads > 0 && team_.threads <= CpuOptions::max_threads,
+                "the number of threads must be from 1 to ", CpuOptions::max_threads, ", not ", team_.threads);
+    }
+
+    /// For a kernel that needs no scratch.
+    const cpu::Team& team() const { return team_; }
+
+    const cpu::Team& for_products() { return with(cpu::Blocking<T>::scratch_bytes); }
+    const cpu::Team& for_column_sums(Index cols) { return with(cpu::column_sum_bytes<T>(cols)); }
+    const cpu::Team& for_attention(const AttentionShape& shape) {
+        return with(cpu::QueryPanel<T>::scratch_bytes(shape));
+    }
+
+    /// Each head's own gradients of its keys and values.
+    Ref<Buffer> attention_partials(const AttentionShape& shape, Index rows) {
+        return memory_.allocate(2 * rows * shape.query_cols() * Index{sizeof(T)});
+    }
+
+private:
+    const cpu::Team& with(Index bytes_each) {
+        if (bytes_each > team_.bytes_each) {
+            bytes_each = round_up(bytes_each, Pool::alignment);
+            scratch_ = memory_.allocate(bytes_each * team_.threads);
+            team_ = {team_.threads, scratch_->data(), bytes_each};
+        }
+        return team_;
+    }
+
+    Runtime& memory_;
+    cpu::Team team_;
+    Ref<Buffer> scratch_;
+};
+
+}  // namespace GRAFT_ISA
+}  // namespace graft

@@ -1,0 +1,170 @@
+// A backend that computes nothing. Real models and trainers run on it, through the real allocator, over addresses
+// that lead nowhere; what it counts is then what they would use. Every value read from it is zero.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include <graft/backend/backend.hpp>
+#include <graft/backend/dry_device.hpp>
+
+namespace graft {
+
+class ImaginaryChunks final : public ChunkSource {
+public:
+    std::byte* acquire(Index bytes) override {
+        if (bytes > max_bytes - next_) return nullptr;
+        return reinterpret_cast<std::byte*>(std::exchange(next_, next_ + bytes));
+    }
+
+    void release(std::byte*) override {}
+
+private:
+    static constexpr Index max_bytes = Index{1} << 62;
+    Index next_ = Pool::chunk_unit;
+};
+
+template <Real T = float>
+class Dry final : public Runtime {
+public:
+    using Compute = T;
+    using Accum = std::conditional_t<std::same_as<T, double>, double, float>;
+
+    struct Codec {
+        Index rows = 0;
+        Index cols = 0;
+        bool stored_as_compute = false;
+    };
+    using Part = ProjectionPart<Codec, T, Accum>;
+
+    static constexpr bool holds_values = false;
+    const Index loss_chunk_bytes;
+
+    explicit Dry(const DryTarget& target)
+        : Runtime(std::make_unique<ImaginaryChunks>()), loss_chunk_bytes(target.loss_chunk_bytes) {
+        account([&] {
+            workspace_ = target.make_workspace(*this);
+            return DryWorkspace::Held{};
+        });
+    }
+
+    /// Those of products and attention, two for each multiply-add. The rest is a small share of any real step.
+    double flops() const { return flops_; }
+    /// The workspace that is kept between operations.
+    Index kept_workspace() const { return kept_; }
+    /// That, and the most that any one operation has added to it.
+    Index peak_workspace() const { return kept_ + most_passing_; }
+
+    template <std::semiregular U>
+    void download(View<U> host, Input<U>) {
+        for (Index row = 0; row < host.rows; ++row) std::fill_n(host[row], host.cols, U{});
+    }
+
+    template <StoragePolicy S>
+    static Codec codec(std::byte*, Index rows, Index cols) {
+        return {rows, cols, std::same_as<S, DenseOf<T>>};
+    }
+    static Codec codec(View<const Accum> dense) { return {dense.rows, dense.cols, std::same_as<T, Accum>}; }
+
+    template <class Out, class A, class B>
+    void product(View<Out> out, View<A> a, View<B> b, const ProductOptions& options) {
+        flops_ += 2.0 * out.size() * (options.transpose_a ? a.rows : a.cols);
+        account([&] { return workspace_->product(size_of(out), size_of(a), size_of(b)); });
+    }
+
+    template <class Out>
+    void project(View<Out> out, Input<T> in, std::span<const Part> parts) {
+        std::vector<DryPart> sizes;
+        for (const Part& part : parts) {
+            flops_ += 2.0 * in.rows * (part.weight.rows * part.weight.cols + part.factor.size() * (part.low ? 1 : 0));
+            sizes.push_back({part.weight.stored_as_compute, part.low.cols});
+        }
+        account([&] { return workspace_->project(size_of(out), size_of(in), sizes); });
+    }
+
+    template <class Out>
+    void project_back(View<Out> dx, Input<T> dy, std::span<const Part> parts) {
+        project(dx, dy, parts);
+    }
+
+    void attention(View<T> out, View<Accum>, const Qkv<const T>&, const AttentionShape& shape,
+                   const Sequences& sequences) {
+        attend(shape, sequences, out.rows, false);
+    }
+
+    void attention_backward(const Qkv<T>&, Input<T>, Input<T> out, Input<Accum>, const Qkv<const T>&,
+                            const AttentionShape& shape, const Sequences& sequences) {
+        attend(shape, sequences, out.rows, true);
+    }
+
+    void finish_backward(const AffineGradient<T, Accum>& dx, const auto&...) { sum_columns(dx.raw, dx.gain, dx.bias); }
+    void activate_backward(const AffineGradient<T, Accum>& dx, const auto&...) { finish_backward(dx); }
+    void rotary_backward(const AffineGradient<T, Accum>& dx, const auto&...) { finish_backward(dx); }
+    void add_norm_backward(const NormGradients<T, Accum>& d, const auto&...) {
+        sum_columns(d.residual, d.pending.gain, d.pending.bias, d.weight, d.bias);
+    }
+
+    // The rest take no workspace worth counting.
+    void synchronize() {}
+    void upload(const auto&...) {}
+    void copy(const auto&...) {}
+    void zero(const auto&...) {}
+    void map(const auto&...) {}
+    void sum(const auto&...) {}
+    void gather(const auto&...) {}
+    void scatter_add(const auto&...) {}
+    template <StoragePolicy S>
+    void encode(const auto&...) {}
+    template <NestedStorage S>
+    void encode_scales(const auto&...) {}
+    void decode(const auto&...) {}
+    void squared_norms(const auto&...) {}
+    void product_diagonal(const auto&...) {}
+    void finish(const auto&...) {}
+    void add_norm(View<T>, View<T>, Input<T>, const Affine<T, Accum>&, const NormWeights<Accum>&) {}
+    void activate(const auto&...) {}
+    void rotary_table(const auto&...) {}
+    void rotary(const auto&...) {}
+    void dropout_keys(const auto&...) {}
+    void dropout(const auto&...) {}
+    void cross_entropy(Accum*, View<T>, Input<T>, const Token*, const Accum*) {}
+    void begin_update(const auto&...) {}
+    void update(const auto&...) {}
+
+private:
+    template <class U>
+    static DryMatrix size_of(View<U> matrix) {
+        return {matrix.rows, matrix.cols, sizeof(U)};
+    }
+
+    void account(std::invocable auto request) {
+        const Index before = memory().live;
+        const Index during = (request(), memory().live);  // what is held dies with this statement
+        kept_ += memory().live - before;
+        most_passing_ = std::max(most_passing_, during - memory().live);
+    }
+
+    void sum_columns(View<T> rows, const auto*... totals) {
+        account([&] { return workspace_->column_sums(rows.rows, rows.cols, ((totals != nullptr ? 1 : 0) + ...)); });
+    }
+
+    // Lengths are in the backend's memory, so every example counts as the longest.
+    void attend(const AttentionShape& shape, const Sequences& sequences, Index rows, bool backward) {
+        const auto length = static_cast<double>(sequences.longest);
+        const double reach = shape.window > 0 ? std::min<double>(shape.window, length) : length;
+        const double keys_each = shape.causal ? reach - reach * (reach - 1) / (2 * length) : length;
+        flops_ += (backward ? 10.0 : 4.0) * rows * (keys_each + sequences.past) * shape.query_cols();
+        account([&] { return workspace_->attention(shape, rows, backward); });
+    }
+
+    std::unique_ptr<DryWorkspace> workspace_;
+    double flops_ = 0;
+    Index kept_ = 0;
+    Index most_passing_ = 0;
+};
+
+}  // namespace graft

@@ -1,0 +1,144 @@
+#include <graft/backend/dry_cpu.hpp>
+#include <graft/train/planner.hpp>
+
+#include "models/tiny.hpp"
+
+namespace graft::test {
+namespace {
+
+using DryDecoder = OnBackend<AnyDecoder, Dry<>>;
+
+struct PlannedJob {
+    DecoderConfig config{.vocabulary = 301, .hidden = 48, .intermediate = 130, .layers = 5, .heads = 4, .kv_heads = 2};
+    AnyStorage storage{AnyStorage::Kind::nf4};
+    std::optional<AdapterOptions> adapter = AdapterOptions{.rank = 5};  // none trains everything
+    std::vector<std::string> targets{};
+    TrainerOptions options{.batch = 4};
+    Index length = 70;
+    Index per_step = 12;
+
+    void adapt(Module auto& model) const {
+        Rng rng;
+        if (!adapter) return unfreeze(model);
+        attach(model, *adapter, targets, rng);
+    }
+
+    Example example(Index tokens) const { return {std::vector<Token>(tokens, 3), std::vector<Token>(tokens, 3)}; }
+
+    Planner<DryDecoder> planner() const {
+        const auto build = [this](Dry<>& dry) {
+            NoWeights nothing;
+            return DryDecoder{dry, config, nothing, storage};
+        };
+        return Planner<DryDecoder>{{dry_cpu({.threads = 2}), build, [this](DryDecoder& model) { adapt(model); },
+                                    options, example(length), per_step}};
+    }
+
+    struct Outcome {
+        MemoryUse memory;
+        std::vector<float> values;
+    };
+
+    /// Runs for real, on examples whose lengths `next_length` gives.
+    Outcome run(const Forecast& forecast, int steps, auto next_length) const {
+        Cpu<> cpu{{.threads = 2}};
+        cpu.reserve(Index{1} << 28);
+        RandomWeights weights;
+        AnyDecoder model{cpu, config, weights, storage};
+        adapt(model);
+        recompute_blocks(model, forecast.plan.recomputed_blocks);
+        TrainerOptions planned = options;
+        planned.max_tokens = forecast.plan.max_tokens;
+        Trainer trainer{model, planned};
+        for (int step = 0; step < steps; ++step) {
+            std::vector<Example> examples(per_step);
+            for (Example& each : examples) each = example(next_length());
+            trainer.step(examples);
+        }
+        return {cpu.memory(), trained_values(model)};
+    }
+
+    Outcome run(const Forecast& forecast) const {
+        return run(forecast, 3, [this] { return length; });
+    }
+};
+
+}  // namespace
+
+TEST_CASE("a forecast is the real peak to the byte, whatever the storage, method and budget") {
+    using Kind = AnyStorage::Kind;
+    const AdapterOptions dora{.rank = 9, .dropout = 0.1, .method = Method::dora};
+    const std::vector<PlannedJob> jobs{
+        {},
+        {.storage = {Kind::int8},
+         .adapter = dora,
+         .targets = {"embed_tokens", "v_proj", "down_proj", "lm_head"},
+         .length = 33},
+        {.storage = {Kind::bf16},
+         .adapter = dora,
+         .options = {.batch = 3, .optimizer = {.moments = MomentType::int8}},
+         .per_step = 7},
+        {.storage = {Kind::f32}, .adapter = std::nullopt, .length = 150, .per_step = 4},
+    };
+    for (const PlannedJob& job : jobs) {
+        const auto planner = job.planner();
+        const Index most = planner.forecast().pool;
+        const Index least = planner.forecast(planner.leanest()).pool;
+        CHECK_FALSE(planner.fit(least * 9 / 10));
+        for (const Index budget : {most, (most + least) / 2, least}) {
+            const auto plan = planner.fit(budget);
+            REQUIRE(plan);
+            const Forecast forecast = planner.forecast(*plan);
+            const MemoryUse real = job.run(forecast).memory;
+            CHECK(real.peak == forecast.peak);
+            CHECK(real.touched <= budget);
+            CHECK(forecast.activations > 0);
+        }
+    }
+}
+
+TEST_CASE("a forecast bounds data of unequal lengths, and the plan does not change the update") {
+    const PlannedJob job{.adapter = AdapterOptions{.rank = 4, .dropout = 0.2, .method = Method::dora},
+                         .options = {.batch = 4, .optimizer = {.epsilon = 1e-3}}};
+    const auto planner = job.planner();
+    std::vector<std::vector<float>> results;
+    for (const MemoryPlan& plan : {MemoryPlan{}, MemoryPlan{140, 2}, planner.leanest()}) {
+        const Forecast forecast = planner.forecast(plan);
+        const auto outcome =
+            job.run(forecast, 12, [&, rng = Rng{}]() mutable { return 2 + rng.below(job.length - 1); });
+        CHECK(outcome.memory.peak <= forecast.peak);
+        results.push_back(outcome.values);
+        CHECK(relative_distance(results.back(), results.front()) < 1e-5);
+    }
+}
+
+TEST_CASE("the fastest plan that fits splits long batches, and recomputes no more than it must") {
+    PlannedJob job;
+    job.length = 2000;
+    job.per_step = 4;
+    const auto planner = job.planner();
+    CHECK(planner.fit(planner.forecast().pool) == MemoryPlan{8000, 0});
+    CHECK(planner.fit(planner.forecast({4000, 0}).pool) == MemoryPlan{4000, 0});
+    CHECK(planner.fit(planner.forecast({2000, 2}).pool) == MemoryPlan{2000, 2});
+}
+
+TEST_CASE("a 7B job is counted truly, its activations are linear in length, and LoRA saves a third of the FLOPs") {
+    PlannedJob job{.config = {.vocabulary = 32000, .hidden = 4096, .intermediate = 11008, .layers = 32, .heads = 32},
+                   .adapter = AdapterOptions{.rank = 4, .dropout = 0.05},
+                   .targets = {"q_proj", "k_proj", "v_proj", "o_proj"},
+                   .options = {.batch = 10},
+                   .length = 2048,
+                   .per_step = 10};
+    const Forecast lora = job.planner().forecast();
+    CHECK(lora.parameters.frozen == 6'738'415'616);
+    CHECK(lora.parameters.trainable == 32 * 4 * 2 * 4 * 4096);
+    CHECK(lora.optimizer == doctest::Approx(3 * lora.adapters).epsilon(0.01));
+
+    job.length *= 10;
+    CHECK(job.planner().forecast().activations == doctest::Approx(10 * lora.activations).epsilon(0.01));
+    job.length /= 10;
+    job.adapter.reset();
+    CHECK(lora.flops / job.planner().forecast().flops < 0.7);
+}
+
+}  // namespace graft::test
