@@ -6,6 +6,7 @@
 
 #include <graft/core/numbers.hpp>
 #include <graft/core/view.hpp>
+#include <graft/kernels/common/dropout.hpp>
 
 namespace graft {
 
@@ -55,6 +56,13 @@ struct NormGradients {
     Accum* bias = nullptr;             // written unless null
 };
 
+/// Dropout on attention's probabilities. That of query i, head h and the key at position j is dropped as column
+/// j · heads + h of row i would be. Null keys drop nothing.
+struct AttentionDropout {
+    const std::uint64_t* keys = nullptr;
+    kernels::DropoutMask mask{0};
+};
+
 struct AttentionShape {
     Index heads;
     Index kv_heads;
@@ -74,6 +82,7 @@ struct Sequences {
     Index count;
     Index longest;
     Index past = 0;  // keys that precede the first query; only with a single sequence
+    AttentionDropout dropout{};
 };
 
 template <class T>

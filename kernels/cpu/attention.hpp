@@ -26,9 +26,16 @@ public:
         return (5 * round_up(shape.head_dim, Simd<T>::width) + 2 * max_keys) * max_queries * Index{sizeof(T)};
     }
 
-    /// `position` is that of the first query among the keys.
-    QueryPanel(const AttentionShape& shape, Qkv<const T> head, Index position, T* scratch)
-        : shape_(shape), head_(head), position_(position), lanes_(round_up(head.q.rows, V::width)), scratch_(scratch) {}
+    /// `position` is that of the first query among the keys, and the dropout's keys start at that query.
+    QueryPanel(const AttentionShape& shape, Qkv<const T> head, Index head_index, Index position,
+               AttentionDropout dropout, T* scratch)
+        : shape_(shape),
+          head_index_(head_index),
+          dropout_(dropout),
+          head_(head),
+          position_(position),
+          lanes_(round_up(head.q.rows, V::width)),
+          scratch_(scratch) {}
 
     /// Writes the output and, for the backward, each query's log of its softmax's denominator.
     void forward(View<T> out, T* log_totals) {
@@ -56,6 +63,7 @@ public:
                 at.store(peaks, peak);
                 at.store(totals, total);
             });
+            drop(keys, scores);
             multiply_block(weighted, Strided<T>::transposed(rows(head_.v, keys)), Panels<T>::of(scores), Write::add);
         });
 
@@ -87,6 +95,7 @@ public:
             const View<T> p = score(score_room, queries, keys);
             const View<T> ds = gradient_room.row_range(0, keys.count);
             multiply_block(ds, Strided<T>::of(rows(head_.v, keys)), Panels<T>::of(d_outs), Write::replace);
+            drop(keys, ds);
             for_vectors<T>(lanes_, [=, &logs, &expected](auto at) {
                 const V log_total = at.load(logs);
                 const V mean = at.load(expected);
@@ -96,6 +105,7 @@ public:
                     at.store(ds[key], probability * (at.load(ds[key]) - mean));
                 }
             });
+            drop(keys, p);
             multiply_block(rows(d.v, keys), Strided<T>::of(p), d_out_rows, Write::add);
             multiply_block(rows(d.k, keys), Strided<T>::of(ds), query_rows, Write::add, scale);
             multiply_block(d_queries, Strided<T>::transposed(rows(head_.k, keys)), Panels<T>::of(ds), write, scale);
@@ -131,6 +141,19 @@ private:
         return Panels<T>::of(taken);
     }
 
+    /// Applies the dropout mask of these keys, if there is one.
+    void drop(Range keys, View<T> values) const {
+        if (dropout_.keys == nullptr) return;
+        std::uint64_t row_keys[max_queries]{};
+        std::copy_n(dropout_.keys, head_.q.rows, row_keys);
+        for (Index key = 0; key < keys.count; ++key) {
+            const auto column = static_cast<std::uint32_t>((keys.first + key) * shape_.heads + head_index_);
+            T factors[max_queries];
+            for (Index i = 0; i < max_queries; ++i) factors[i] = dropout_.mask.template factor<T>(row_keys[i], column);
+            for_vectors<T>(lanes_, [&](auto at) { at.store(values[key], at.load(values[key]) * at.load(factors)); });
+        }
+    }
+
     /// Visits the keys that at least one query sees.
     void for_key_blocks(const auto& body) const {
         const Index first = shape_.window > 0 ? std::max<Index>(position_ - shape_.window + 1, 0) : 0;
@@ -159,6 +182,8 @@ private:
     }
 
     const AttentionShape& shape_;
+    Index head_index_;
+    AttentionDropout dropout_;
     Qkv<const T> head_;
     Index position_;
     Index lanes_;
@@ -180,8 +205,10 @@ void for_query_panels(const Team& team, const Qkv<const T>& in, const AttentionS
             const Qkv<const T> mine{in.q.row_range(first, queries.count).col_range(head * dim, dim),
                                     in.k.row_range(keys.first, keys.count).col_range(kv_col, dim),
                                     in.v.row_range(keys.first, keys.count).col_range(kv_col, dim)};
-            body(QueryPanel<T>{shape, mine, first - bounds[0] + sequences.past, team.scratch<T>(worker)}, head, queries,
-                 keys);
+            AttentionDropout dropout = sequences.dropout;
+            if (dropout.keys != nullptr) dropout.keys += first;
+            body(QueryPanel<T>{shape, mine, head, first - bounds[0] + sequences.past, dropout, team.scratch<T>(worker)},
+                 head, queries, keys);
         }
     });
 }

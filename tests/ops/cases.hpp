@@ -162,13 +162,15 @@ struct Attention {
     AttentionShape shape;
     std::vector<std::int32_t> offsets;
     bool cached = false;  // the offsets then cut one example into the pieces that it arrives in
+    double dropout = 0;
 
     template <Backend B>
     Tensor<B> operator()(Inputs<B>& in) const {
         B& backend = in.backend();
         const Index rows = offsets.back();
         const Tensor<B> qkv = in.activation("qkv", {rows, shape.fused_cols()}, cached ? Role::frozen : Role::trained);
-        if (!cached) return attention(qkv, shape, Boundaries<B>{backend, offsets});
+        const Dropout place = in.dropout_place("mask", {rows, rows * shape.heads}, dropout);
+        if (!cached) return attention(qkv, shape, Boundaries<B>{backend, offsets}, place);
 
         const Tensor<B> cache = in.spaced(full(backend, {rows + 2, 2 * shape.key_cols()}, not_a_number));
         Tensor<B> y{backend, {rows, shape.query_cols()}};

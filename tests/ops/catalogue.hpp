@@ -86,6 +86,7 @@ void attention_ops(auto& add) {
                                                                    {6, 3, 10, 2.0, true, 17}}) {
         add("attention", Attention{shape, {0, 0, 1, 6, 6, 23, 23}});
         add("attention", Attention{shape, {0, 49, 262}});
+        add("attention with dropout", Attention{shape, {0, 5, 115}, false, 0.3});
         if (shape.causal) add("cached attention", Attention{shape, {0, 1, 3, 120, 121, 122, 175}, true});
     }
 }

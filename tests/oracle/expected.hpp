@@ -98,6 +98,7 @@ inline Matrix expected(const cases::Rotary& op, const Given& in) {
 inline Matrix expected(const cases::Attention& op, const Given& in) {
     const AttentionShape& shape = op.shape;
     const Matrix qkv = in("qkv");
+    const Matrix masks = in("mask");
     const std::vector<std::int32_t> offsets = op.cached ? std::vector{0, op.offsets.back()} : op.offsets;
     Matrix y = block(qkv, 0, 0, rows(qkv), shape.heads * shape.head_dim);
     for (std::size_t example = 0; example + 1 < offsets.size(); ++example) {
@@ -106,7 +107,9 @@ inline Matrix expected(const cases::Attention& op, const Given& in) {
         const auto part = [&](Index head) { return block(qkv, first, head * shape.head_dim, length, shape.head_dim); };
         for (Index head = 0; head < shape.heads; ++head) {
             const Index key = shape.heads + head * shape.kv_heads / shape.heads;
-            const Matrix out = attend(part(head), part(key), part(key + shape.kv_heads), shape);
+            const Matrix mask =
+                matrix(length, length, [&](Index i, Index j) { return masks(first + i, j * shape.heads + head); });
+            const Matrix out = attend(part(head), part(key), part(key + shape.kv_heads), mask, shape);
             for (Index i = 0; i < length; ++i) std::copy_n(&out(i, 0), cols(out), &y(first + i, head * cols(out)));
         }
     }

@@ -99,15 +99,17 @@ inline Matrix log_sum_exp(const Matrix& x) {
 }
 
 /// One head of one example.
-inline Matrix attend(const Matrix& q, const Matrix& k, const Matrix& v, const AttentionShape& shape) {
+inline Matrix attend(const Matrix& q, const Matrix& k, const Matrix& v, const Matrix& mask,
+                     const AttentionShape& shape) {
     const Matrix products = linear(q, k);
     const Matrix scores = matrix(rows(q), rows(k), [&](Index i, Index j) {
         const bool hidden = (shape.causal && j > i) || (shape.window > 0 && j <= i - shape.window);
         return hidden ? -HUGE_VAL : shape.scale * products(i, j);
     });
     const Matrix logs = log_sum_exp(scores);
-    return linear(matrix(rows(q), rows(k), [&](Index i, Index j) { return std::exp(scores(i, j) - logs(i, 0)); }),
-                  transposed(v));
+    return linear(
+        matrix(rows(q), rows(k), [&](Index i, Index j) { return mask(i, j) * std::exp(scores(i, j) - logs(i, 0)); }),
+        transposed(v));
 }
 
 inline double cross_entropy(const Matrix& logits, const std::vector<Token>& labels) {

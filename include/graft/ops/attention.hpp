@@ -7,6 +7,7 @@
 
 #include <graft/autograd/record.hpp>
 #include <graft/autograd/saved.hpp>
+#include <graft/ops/dropout.hpp>
 
 namespace graft {
 
@@ -26,7 +27,9 @@ public:
     Index rows() const { return rows_; }
     Index count() const { return offsets_.size() - 1; }
     const Tensor<B, std::int32_t>& tensor() const { return offsets_; }
-    Sequences view(Index past = 0) const { return {offsets_.view().data, count(), longest_, past}; }
+    Sequences view(Index past, AttentionDropout dropout = {}) const {
+        return {offsets_.view().data, count(), longest_, past, dropout};
+    }
 
 private:
     Tensor<B, std::int32_t> offsets_;
@@ -49,20 +52,23 @@ B& check_attention(const Tensor<B>& qkv, const AttentionShape& shape, const Boun
 }  // namespace detail
 
 template <Backend B>
-Tensor<B> attention(const Tensor<B>& qkv, const AttentionShape& shape, const Boundaries<B>& examples) {
+Tensor<B> attention(const Tensor<B>& qkv, const AttentionShape& shape, const Boundaries<B>& examples,
+                    Dropout on_probabilities = {}) {
     using T = typename B::Compute;
     B& backend = detail::check_attention(qkv, shape, examples);
     Tensor<B> y{backend, qkv.shape().with_cols(shape.query_cols())};
     const WideTensor<B> log_totals{backend, {shape.heads, qkv.rows()}};
-    backend.attention(y.write(), log_totals.write(), Qkv<const T>::split(qkv.view(), shape), shape, examples.view());
+    const RowMask<B> mask{backend, on_probabilities, qkv.rows()};
+    backend.attention(y.write(), log_totals.write(), Qkv<const T>::split(qkv.view(), shape), shape,
+                      examples.view(0, mask.for_attention()));
     if (tracked(qkv)) {
-        record(y, [&backend, shape, examples, log_totals, d_qkv = Gradient{qkv}, qkv = save(qkv),
+        record(y, [&backend, shape, examples, mask, log_totals, d_qkv = Gradient{qkv}, qkv = save(qkv),
                    y = keep(y)](const Tensor<B>& dy) {
             const Tensor<B> input = qkv.get();
             const Tensor<B> gradient = d_qkv.room();
             backend.attention_backward(Qkv<T>::split(gradient.write(), shape), dy.view(), y.get().view(),
                                        log_totals.view(), Qkv<const T>::split(input.view(), shape), shape,
-                                       examples.view());
+                                       examples.view(0, mask.for_attention()));
             d_qkv.add(gradient);
         });
     }

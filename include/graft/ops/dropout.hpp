@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include <graft/autograd/record.hpp>
+#include <graft/ops/projected.hpp>
 
 namespace graft {
 
@@ -44,6 +44,8 @@ public:
         return y;
     }
 
+    AttentionDropout for_attention() const { return {keys_.view().data, kernels::DropoutMask{probability_}}; }
+
     void add_to(const Tensor<B>& total, const Tensor<B>& x) const { run(total, x, true); }
 
 private:
@@ -62,6 +64,13 @@ Tensor<B> dropout(const Tensor<B>& x, Dropout place) {
     Tensor<B> y = mask.apply(x);
     if (tracked(x)) record(y, [dx = Gradient{x}, mask](const Tensor<B>& dy) { dx.add(mask.apply(dy)); });
     return y;
+}
+
+/// A projection's result with dropout after it. Its last step stays pending unless something is dropped.
+template <Backend B>
+Projected<B> dropout(const Projected<B>& x, Dropout place) {
+    if (place.probability == 0 || !x.raw.backend().mode().training) return x;
+    return {dropout(finish(x), place)};
 }
 
 }  // namespace graft
