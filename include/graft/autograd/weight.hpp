@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include <graft/autograd/create.hpp>
@@ -22,7 +23,7 @@ public:
 
     template <Storage S, Real T>
     Weight(const Tensor<B, T>& values, S storage, Layout layout = Layout::linear)
-        : Weight(values.backend(), values.shape(), storage, std::same_as<T, bf16>,
+        : Weight(values.backend(), values.shape(), storage, format_of<DenseOf<T>>,
                  [flat = flatten(values)](Index first, Index count) {
                      return flat.detached_slice(Axis::cols, first, count);
                  }) {
@@ -32,10 +33,16 @@ public:
     /// Encodes piece by piece, so the dense matrix need never exist. piece(first, count) returns a tensor with those
     /// elements of it, in row-major order.
     template <Storage S, std::invocable<Index, Index> Piece>
-    Weight(B& backend, const Shape& shape, S storage, bool source_is_bf16, Piece piece) : shape_(shape) {
+    Weight(B& backend, const Shape& shape, S storage, Format source, Piece piece) : shape_(shape) {
         require(shape.rank() == 2 && shape.size() > 0, "a weight must be a matrix with values in it, not ", shape);
-        resolve<typename B::Compute>(storage, source_is_bf16,
+        resolve<typename B::Compute>(storage, source,
                                      [&]<StoragePolicy Policy>(Policy) { encode<Policy>(backend, piece); });
+    }
+
+    /// Takes the bytes of a matrix that is already in this storage.
+    template <StoragePolicy S>
+    Weight(B& backend, const Shape& shape, S, std::span<const std::byte> bits) : shape_(shape) {
+        adopt<S>(upload(backend, {S::bytes(shape[0], shape[1])}, bits));
     }
 
     /// The same memory, read the other way: how a head is tied to an embedding.
@@ -48,6 +55,7 @@ public:
     B& backend() const { return bytes_.backend(); }
     const Shape& shape() const { return shape_; }
     Layout layout() const { return layout_; }
+    Format format() const { return format_; }
     Index inputs() const { return shape_[layout_ == Layout::linear ? 1 : 0]; }
     Index outputs() const { return shape_[layout_ == Layout::linear ? 0 : 1]; }
     Index bytes() const { return bytes_.size(); }
@@ -103,6 +111,7 @@ private:
         bytes_ = std::move(bytes);
         trained_ = {};
         codec_ = B::template codec<S>(bytes_.write().data, shape_[0], shape_[1]);
+        format_ = format_of<S>;
         wide_ = std::same_as<S, DenseOf<Accum>>;
     }
 
@@ -129,6 +138,7 @@ private:
     typename B::Codec codec_;
     Shape shape_;
     Layout layout_ = Layout::linear;
+    Format format_ = Format::other;
     bool wide_ = false;
 };
 

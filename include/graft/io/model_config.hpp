@@ -56,6 +56,9 @@ public:
     explicit ModelConfig(const std::filesystem::path& folder)
         : folder_(folder), json_(read_json(folder / "config.json")) {}
 
+    JsonField root() const { return {json_, (folder_ / "config.json").string()}; }
+    std::string family() const { return root()["model_type"].text(); }
+
     /// Whether the config says that the weights are bf16.
     bool is_bf16() const { return root()["dtype"].text(root()["torch_dtype"].text("")) == "bfloat16"; }
 
@@ -109,8 +112,6 @@ public:
     }
 
 private:
-    JsonField root() const { return {json_, (folder_ / "config.json").string()}; }
-
     std::filesystem::path folder_;
     nlohmann::json json_;
 };

@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include <graft/autograd/recompute.hpp>
 #include <graft/models/batch.hpp>
 #include <graft/models/decoder_block.hpp>
 #include <graft/models/key_value_cache.hpp>
@@ -42,17 +41,7 @@ public:
     Tensor<B> operator()(Tensor<B> embeddings, const DeviceBatch<B>& batch) const {
         const ModeScope scope = with_row_ids(batch.rows);
         const Positions<B> positions{batch.examples, rotary_table(batch.rows, frequencies_)};
-        Stream<B> stream{std::move(embeddings)};
-        for (Index i = 0; i < std::ssize(layers); ++i) {
-            if (i < recomputed_blocks) {
-                const auto run = [&block = layers[i], positions](const Tensor<B>& x) {
-                    return block({x}, positions).settle();
-                };
-                stream = {recompute(run, stream.settle())};
-            } else {
-                stream = layers[i](std::move(stream), positions);
-            }
-        }
+        const Stream<B> stream = run_blocks(layers, Stream<B>{std::move(embeddings)}, positions, recomputed_blocks);
         return norm(stream.residual, stream.pending).normed;
     }
 

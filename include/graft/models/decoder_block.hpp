@@ -2,6 +2,7 @@
 #pragma once
 
 #include <graft/models/decoder_config.hpp>
+#include <graft/models/stream.hpp>
 #include <graft/models/weight_source.hpp>
 #include <graft/nn/linear.hpp>
 #include <graft/nn/norm.hpp>
@@ -10,15 +11,6 @@
 #include <graft/ops/rotary.hpp>
 
 namespace graft {
-
-/// The residual stream between blocks. The latest branch is still to be added, which the next norm does as it reads.
-template <Backend B>
-struct Stream {
-    Tensor<B> residual;
-    Projected<B> pending{};
-
-    Tensor<B> settle() const { return pending.raw ? finish(pending, residual) : residual; }
-};
 
 /// What attention needs to know about the rows.
 template <Backend B>

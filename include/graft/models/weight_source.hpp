@@ -4,58 +4,76 @@
 #include <algorithm>
 #include <memory>
 #include <numbers>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <graft/autograd/weight.hpp>
+#include <graft/nn/norm.hpp>
+#include <graft/ops/dropout.hpp>
 
 namespace graft {
 
 class WeightSource {
 public:
+    /// `seed` decides what a model draws for itself, such as the masks of its own dropout.
+    explicit WeightSource(std::uint64_t seed = 0) : seed_(seed) {}
     virtual ~WeightSource() = default;
 
-    /// Fails unless the tensor exists with this shape. Returns whether its values are bf16.
-    virtual bool open(const std::string& name, const Shape& shape) = 0;
+    std::uint64_t seed() const { return seed_; }
+
+    /// Fails unless the tensor exists with this shape. The calls that follow, until the next open(), are about it.
+    virtual Format open(const std::string& name, const Shape& shape) = 0;
+    /// The same for a linear layer's weight, which is what gets quantized.
+    virtual Format open_projection(const std::string& name, const Shape& shape) { return open(name, shape); }
     /// The elements from `first` on, in row-major order.
     virtual void read(const std::string& name, Index first, std::span<float> out) = 0;
+    /// The bytes of a quantized matrix, as its format's policy lays them out; none if the source has only values.
+    virtual std::span<const std::byte> bits() const { return {}; }
+
+private:
+    std::uint64_t seed_;
+};
+
+/// Stands in for files that would hold bf16, or quantized projections, and gives no values. For a Dry backend.
+class NoWeights : public WeightSource {
+public:
+    explicit NoWeights(bool as_bf16 = false, std::optional<Format> projections = {}, std::uint64_t seed = 0)
+        : WeightSource(seed), dense_(as_bf16 ? Format::bf16 : Format::other), projections_(projections) {}
+
+    Format open(const std::string&, const Shape&) override { return dense_; }
+    Format open_projection(const std::string& name, const Shape& shape) override {
+        return projections_.value_or(open(name, shape));
+    }
+    void read(const std::string&, Index, std::span<float>) override {}
+
+private:
+    Format dense_;
+    std::optional<Format> projections_;
 };
 
 /// Untrained weights: uniform matrices with the given deviation, norms of 1 and biases of 0.
-class RandomWeights final : public WeightSource {
+class RandomWeights final : public NoWeights {
 public:
-    explicit RandomWeights(std::uint64_t seed = 0, double deviation = 0.02, bool as_bf16 = false)
-        : rng_(seed), bound_(static_cast<float>(deviation * std::numbers::sqrt3)), as_bf16_(as_bf16) {}
+    explicit RandomWeights(std::uint64_t seed = 0, double deviation = 0.02, bool as_bf16 = false,
+                           std::optional<Format> projections = {})
+        : NoWeights(as_bf16, projections, seed), bound_(static_cast<float>(deviation * std::numbers::sqrt3)) {}
 
-    bool open(const std::string&, const Shape& shape) override {
+    Format open(const std::string& name, const Shape& shape) override {
         matrix_ = shape.rank() == 2;
-        return as_bf16_;
+        return NoWeights::open(name, shape);
     }
 
     void read(const std::string& name, Index first, std::span<float> out) override {
         if (!matrix_) return std::fill(out.begin(), out.end(), name.ends_with("bias") ? 0.F : 1.F);
-        const std::uint64_t key = rng_.fork(name).bits();
+        const std::uint64_t key = Rng{seed()}.fork(name).bits();
         for (float& value : out) value = bound_ * 0x1p-31F * static_cast<std::int32_t>(draw(key, first++));
     }
 
 private:
-    Rng rng_;
     float bound_;
-    bool as_bf16_;
     bool matrix_ = false;
-};
-
-/// For a Dry backend, which never looks at values.
-class NoWeights final : public WeightSource {
-public:
-    explicit NoWeights(bool as_bf16 = false) : as_bf16_(as_bf16) {}
-
-    bool open(const std::string&, const Shape&) override { return as_bf16_; }
-    void read(const std::string&, Index, std::span<float>) override {}
-
-private:
-    bool as_bf16_;
 };
 
 /// Builds a module's members from a source, keeping track of the path to them.
@@ -78,20 +96,39 @@ public:
         return tabulate<typename B::Accum>(backend_, {size}, [&](Index i) { return values[i]; });
     }
 
+    /// A layer norm has a bias, and an RMS norm has none.
+    Norm<B> norm(Index size, NormOptions options) const {
+        return {vector("weight", size), options.centered ? vector("bias", size) : WideTensor<B>{}, options};
+    }
+
+    /// A place that drops, whose masks follow from the source's seed and this path.
+    Dropout dropout(double probability) const {
+        return {probability, Rng{source_.seed()}.fork("dropout").fork(prefix_).bits()};
+    }
+
     template <Storage S>
     Weight<B> weight(const Shape& shape, S storage) const {
-        const std::string path = prefix_ + "weight";
-        const bool is_bf16 = source_.open(path, shape);
-        return {backend_, shape, storage, is_bf16, [&](Index first, Index count) { return read(path, first, count); }};
+        return encode(shape, storage, source_.open(prefix_ + "weight", shape));
     }
 
     template <class Layer>
     Layer linear(Index outputs, Index inputs, bool has_bias, typename Layer::StoredAs storage) const {
-        const Weight<B> encoded = weight({outputs, inputs}, storage);
+        const Shape shape{outputs, inputs};
+        const Weight<B> encoded = encode(shape, storage, source_.open_projection(prefix_ + "weight", shape));
         return Layer{encoded, has_bias ? vector("bias", outputs) : WideTensor<B>{}};
     }
 
 private:
+    template <Storage S>
+    Weight<B> encode(const Shape& shape, S storage, Format stored) const {
+        const auto piece = [&](Index first, Index count) { return read(prefix_ + "weight", first, count); };
+        return resolve<typename B::Compute>(storage, stored, [&]<StoragePolicy Policy>(Policy policy) -> Weight<B> {
+            if (format_of<Policy> == stored && !source_.bits().empty())
+                return {backend_, shape, policy, source_.bits()};
+            return {backend_, shape, policy, stored, piece};
+        });
+    }
+
     Tensor<B, float> read(const std::string& path, Index first, Index count) const {
         const auto values = std::make_unique_for_overwrite<float[]>(count);
         const std::span piece{values.get(), static_cast<std::size_t>(count)};

@@ -2,18 +2,27 @@
 
 #include <concepts>
 
-#include <graft/quant/dense.hpp>
-#include <graft/quant/four_bit.hpp>
-#include <graft/quant/int8.hpp>
-#include <graft/quant/storage.hpp>
+#include <graft/quant/format.hpp>
 
 namespace graft {
 
 /// A storage chosen at run time. It costs nothing, since every weight is reached through a codec anyway.
 struct AnyStorage {
-    /// `as_stored` keeps bf16 weights in bf16, and wider ones in f32.
+    /// `as_stored` keeps bf16 and quantized weights as they are, and others in f32.
     enum class Kind { as_stored, f32, bf16, nf4, fp4, int8 };
     Kind kind = Kind::as_stored;
+
+    /// What a weight that comes as `source` is kept as. One that already has the codes asked for keeps its scales too.
+    Format format(Format source) const {
+        switch (kind) {
+            case Kind::f32: return Format::other;
+            case Kind::bf16: return Format::bf16;
+            case Kind::nf4: return source == Format::plain_nf4 ? source : Format::nf4;
+            case Kind::fp4: return source == Format::plain_fp4 ? source : Format::fp4;
+            case Kind::int8: return Format::int8;
+            default: return source;
+        }
+    }
 };
 
 /// What a layer accepts as its storage: a policy, or a name that resolves to one.
@@ -22,18 +31,11 @@ concept Storage = StoragePolicy<S> || std::same_as<S, Dense> || std::same_as<S, 
 
 /// Calls `use` with the policy that `storage` stands for.
 template <Real Compute, Storage S, class Use>
-auto resolve(S storage, bool source_is_bf16, Use use) {
+auto resolve(S storage, Format source, Use use) {
     if constexpr (std::same_as<S, Dense>) {
         return use(DenseOf<Compute>{});
     } else if constexpr (std::same_as<S, AnyStorage>) {
-        using Kind = AnyStorage::Kind;
-        if (storage.kind == Kind::nf4) return use(NF4{});
-        if (storage.kind == Kind::fp4) return use(FP4{});
-        if (storage.kind == Kind::int8) return use(Int8{});
-        if (storage.kind == Kind::bf16 || (storage.kind == Kind::as_stored && source_is_bf16)) {
-            return use(DenseOf<bf16>{});
-        }
-        return use(DenseOf<float>{});
+        return with_policy(storage.format(source), use);
     } else {
         return use(storage);
     }
