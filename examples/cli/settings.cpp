@@ -149,7 +149,7 @@ std::string show_flag(Settings settings, std::string_view name) {
 }
 
 std::string to_config_file(const Settings& settings) {
-    constexpr std::array of_this_machine{"device", "compute", "no-cudnn", "threads", "json"};
+    constexpr std::array of_this_machine{"device", "compute", "no-cudnn", "threads", "json", "resume"};
     std::string text = "# How this adapter was trained. To repeat that: graft train --config THIS_FILE --out NEW_DIR\n";
     for (const Flag& flag : all_flags()) {
         if ((flag.verbs & train) == 0 || std::ranges::count(of_this_machine, flag.name) > 0) continue;

@@ -66,6 +66,10 @@ struct Settings {
     std::optional<double> holdout;
     std::optional<Index> eval_every;
 
+    bool pack = false;
+    std::optional<Index> save_every;
+    bool resume = false;
+
     std::string prompt;
     Index max_tokens = 256;
     Sampling sampling;
@@ -111,6 +115,9 @@ struct Settings {
         flag(Flag{"eval-data", train, "FILE", "Held-out examples"}, eval_data);
         flag(Flag{"holdout", train, "SHARE", "Hold out this share of --data", 0, 1}, holdout);
         flag(Flag{"eval-every", train, "N", "Evaluate every so many steps, as well as at the end", 1}, eval_every);
+        flag(Flag{"pack", stepping, "", "--batch counts rows of --seq tokens, filled with whole examples"}, pack);
+        flag(Flag{"save-every", train, "N", "Steps between checkpoints (about every ten minutes)", 1}, save_every);
+        flag(Flag{"resume", train, "", "Carry on from the checkpoint in --out"}, resume);
         flag(Flag{"prompt", generate, "TEXT", "The text to answer or continue"}, prompt);
         flag(Flag{"max-tokens", generate, "N", "The most tokens to generate (256)", 1}, max_tokens);
         flag(Flag{"temperature", generate, "X", "0 takes the likeliest token (0)"}, sampling.temperature);
