@@ -4,8 +4,6 @@
 #include <fstream>
 #include <string>
 
-#include <sched.h>
-
 namespace graft::cli {
 namespace {
 
@@ -41,9 +39,7 @@ std::optional<double> cpu_quota(const std::filesystem::path& root) {
 }
 
 int allowed_cores() {
-    cpu_set_t allowed;
-    // This fails only where the machine has more cores than the set has bits.
-    const double cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+    const double cores = cpu::available_threads();
     return static_cast<int>(std::clamp(cpu_quota().value_or(cores), 1.0, cores));
 }
 

@@ -2,27 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <concepts>
 #include <cstddef>
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
-#include <graft/core/config.hpp>
+#include <graft/kernels/cpu/workers.hpp>
 
 namespace graft::cpu {
 inline namespace GRAFT_ISA {
-
-/// How many threads the process may use; one without OpenMP.
-inline int available_threads() {
-#ifdef _OPENMP
-    return omp_get_max_threads();
-#else
-    return 1;
-#endif
-}
 
 struct Range {
     Index first;
@@ -38,7 +24,8 @@ inline Range share(Index total, Index part, Index parts, Index grain = 1) {
 }
 
 struct Team {
-    int threads = 1;
+    Workers* workers;
+    int threads;
     std::byte* memory = nullptr;
     Index bytes_each = 0;
 
@@ -51,8 +38,9 @@ struct Team {
     /// on which worker ran it.
     template <std::invocable<Index, int> Body>
     void run(Index tasks, const Body& body) const {
-        dispatch(tasks, &body,
-                 [](const void* erased, Index task, int worker) { (*static_cast<const Body*>(erased))(task, worker); });
+        workers->run({tasks, &body, [](const void* erased, Index task, int worker) {
+                          (*static_cast<const Body*>(erased))(task, worker);
+                      }});
     }
 
     /// How many tasks are worth starting for a pass over this many elements.
@@ -66,25 +54,6 @@ struct Team {
             const Range mine = share(rows, task, tasks);
             for (Index row = mine.first; row < mine.end(); ++row) body(row);
         });
-    }
-
-private:
-    void dispatch(Index tasks, const void* body, void (*call)(const void*, Index, int)) const {
-#ifdef _OPENMP
-        if (threads > 1 && tasks > 1) {
-            std::atomic<Index> handed_out = 0;
-#pragma omp parallel num_threads(threads)
-            {
-                // Each worker starts with the task of its own number, and so meets the same rows kernel after kernel.
-                const int worker = omp_get_thread_num();
-                for (Index task = worker; task < tasks; task = omp_get_num_threads() + handed_out++) {
-                    call(body, task, worker);
-                }
-            }
-            return;
-        }
-#endif
-        for (Index task = 0; task < tasks; ++task) call(body, task, 0);
     }
 };
 

@@ -11,8 +11,14 @@ namespace graft {
 struct CpuOptions {
     static constexpr int max_threads = 1024;
 
-    /// 0 takes as many as OpenMP allows. Without OpenMP there is one.
+    /// 0 takes OMP_NUM_THREADS where that is set, and else every core that the process may use.
     int threads = 0;
+
+    int settled_threads() const {
+        require(threads >= 0 && threads <= max_threads, "the number of threads must be from 1 to ", max_threads,
+                ", not ", threads);
+        return threads > 0 ? threads : cpu::available_threads();
+    }
 };
 
 inline namespace GRAFT_ISA {
@@ -25,10 +31,7 @@ public:
     static constexpr Index loss_chunk_bytes = Index{48} << 20;
 
     CpuWorkspace(Runtime& memory, const CpuOptions& options)
-        : memory_(memory), team_{options.threads == 0 ? cpu::available_threads() : options.threads} {
-        require(team_.threads > 0 && team_.threads <= CpuOptions::max_threads,
-                "the number of threads must be from 1 to ", CpuOptions::max_threads, ", not ", team_.threads);
-    }
+        : memory_(memory), workers_(options.settled_threads()), team_{&workers_, options.settled_threads()} {}
 
     /// For a kernel that needs no scratch.
     const cpu::Team& team() const { return team_; }
@@ -49,12 +52,13 @@ private:
         if (bytes_each > team_.bytes_each) {
             bytes_each = round_up(bytes_each, Pool::alignment);
             scratch_ = memory_.allocate(bytes_each * team_.threads);
-            team_ = {team_.threads, scratch_->data(), bytes_each};
+            team_ = {&workers_, team_.threads, scratch_->data(), bytes_each};
         }
         return team_;
     }
 
     Runtime& memory_;
+    cpu::Workers workers_;
     cpu::Team team_;
     Ref<Buffer> scratch_;
 };
