@@ -63,7 +63,8 @@ if(GRAFT_CUDNN AND GRAFT_CUDNN_HEADERS AND GRAFT_CUDNN_LIBRARY)
         target_include_directories(graft_cudnn SYSTEM PRIVATE ${GRAFT_CUDNN_FRONTEND} ${GRAFT_CUDNN_HEADERS})
         target_compile_definitions(graft_cudnn PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB INTERFACE GRAFT_CUDNN)
         target_compile_options(graft_cudnn PRIVATE -O0)  # it only describes work, and so compiles much sooner
-        target_link_libraries(graft_cudnn PUBLIC graft::cuda PRIVATE ${GRAFT_CUDNN_LIBRARY} CUDA::nvrtc)
+        # The target CUDA::nvrtc would link the driver too, and a program could then not start without one.
+        target_link_libraries(graft_cudnn PUBLIC graft::cuda PRIVATE ${GRAFT_CUDNN_LIBRARY} ${CUDA_nvrtc_LIBRARY})
         set_target_properties(graft_cudnn PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     else()
         message(WARNING "Building without cuDNN, as pip could not install its front end. Set GRAFT_CUDNN_FRONTEND to "

@@ -28,7 +28,10 @@ class AttentionTask {
 public:
     /// The grid is tiles × sequences × heads, and the tiles with the most work come first.
     __device__ AttentionTask(const AttentionShape& shape, const Sequences& sequences, Index heads, bool owns_queries)
-        : head(blockIdx.x % heads), shape_(shape), past_(static_cast<int>(sequences.past)) {
+        : head(blockIdx.x % heads),
+          shape_(shape),
+          dropout_(sequences.dropout),
+          past_(static_cast<int>(sequences.past)) {
         const std::int32_t* const bounds = sequences.offsets + blockIdx.x / heads % sequences.count;
         const Index tile = blockIdx.x / heads / sequences.count;
         start_ = bounds[0];
@@ -54,6 +57,19 @@ public:
         return sees(query, key + Rows - 1) && sees(query + Rows - 1, key);
     }
 
+    /// Applies dropout, if there is any, to the tile that starts here: queries × keys, or else its transpose.
+    template <bool Transposed = false>
+    __device__ __forceinline__ void drop(Fragments<Rows>& tile, Index of_head, int query, int key) const {
+        if (dropout_.keys == nullptr) return;
+        tile.for_each([&](float& value, int half, int col) {
+            const int row = Fragments<Rows>::row(half);
+            const std::uint64_t row_key =
+                dropout_.keys[start_ + smaller(query + (Transposed ? col : row), queries - 1)];
+            const Index column = (key + (Transposed ? row : col)) * shape_.heads + of_head;
+            value *= dropout_.mask.factor<float>(row_key, static_cast<std::uint32_t>(column));
+        });
+    }
+
     /// One head of the sequence's rows from `row` to `end`; empty if there are none.
     template <Value T>
     __device__ View<T> part(View<T> matrix, Index of_head, int row, int end) const {
@@ -68,6 +84,7 @@ public:
 
 private:
     AttentionShape shape_;
+    AttentionDropout dropout_;
     Index start_;
     int past_, window_;
 };
@@ -118,6 +135,7 @@ __global__ void __launch_bounds__(Tile<T, Dim>::threads)
             score = fast_exp2(score - peaks[half]);
             totals[half] += score;
         });
+        task.drop(scores, task.head, task.first, key);
         weighted.for_each([&](float& sum, int half, int) { sum *= shrink[half]; });
 
         await_older_tiles();

@@ -75,6 +75,7 @@ __global__ void __launch_bounds__(Tile<T, Dim>::threads)
         Scores gradients = d_out.times_transposed(v);
         __syncthreads();
         fetch(v, in.qkv.v, key + Tiles::rows);
+        task.drop(gradients, task.head, task.first, key);
 
         await_older_tiles();
         Scores scores = q.times_transposed(k);
@@ -121,6 +122,7 @@ __global__ void __launch_bounds__(Tile<T, Dim>::threads)
             await_older_tiles();
             Scores gradients = v.times_transposed(d_out);
             if (threadIdx.x < Tiles::rows) terms[threadIdx.x] = mine;  // only now, so that the product hid its load
+            task.template drop<true>(gradients, head, query, task.first);
             await_copies<0>();
             __syncthreads();
             Scores scores = k.times_transposed(q);
@@ -129,6 +131,7 @@ __global__ void __launch_bounds__(Tile<T, Dim>::threads)
                 terms[col].apply(score, gradient, scale * log2_e,
                                  all || task.sees(query + col, task.first + Scores::row(half)));
             });
+            task.template drop<true>(scores, head, query, task.first);
             d_out.add_weighted(value_sums, scores);
             __syncthreads();
             fetch(d_out, history.d_out, query + Tiles::rows);

@@ -32,7 +32,7 @@ __global__ void update_kernel(Rule rule, const Segment<float>* segments, float* 
     }
 
     // A step's constants take powers in f64, which most GPUs are slow at, so one thread finds them.
-    using Step = decltype(rule.template at<float>(*state, true));
+    using Step = decltype(rule.template at<float>(*state, Tuning{}));
     __shared__ Step shared_step;
     if (threadIdx.x == 0) shared_step = rule.template at<float>(*state, segment.tuning);
     __syncthreads();

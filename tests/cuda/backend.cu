@@ -6,6 +6,8 @@
 #include <doctest/doctest.h>
 
 #include <graft/cuda.cuh>
+#include <graft/models/generate.hpp>
+#include <graft/models/transfer.hpp>
 
 #include "cuda/scenarios.hpp"
 #include "support/errors.hpp"
@@ -90,6 +92,18 @@ TEST_CASE_TEMPLATE("training: fifty steps follow the CPU's loss", T, float, bf16
         INFO("step ", step);
         CHECK(std::abs(losses[step] - expected[step]) < (std::same_as<T, float> ? 1e-3 : 0.02 * expected[step]));
     }
+}
+
+TEST_CASE("training: a model learns with 8-bit moments, moves to another backend, and recites what it learned") {
+    Cuda<bf16> gpu;
+    SmallTraining job{gpu};
+    Trainer trainer{job.model, {.optimizer = {.lr = 1e-2, .clip = 1, .moments = MomentType::int8}}};
+    for (int step = 0; step < 40; ++step) trainer.step(std::span{job.examples}.first(1));
+
+    Cuda<float> other;
+    const std::vector<Token>& ids = job.examples[0].input_ids;
+    CHECK(generate(to(other, job.model), std::span{ids}.first(5), {.max_tokens = 4}) ==
+          std::vector(ids.begin() + 5, ids.end()));
 }
 
 TEST_CASE("graph: replays are further steps") {

@@ -36,9 +36,10 @@ void for_each_aligned_case(auto add) {
                                                                    {1, 1, 80, 0.1, true, 64},
                                                                    {1, 1, 256, 0.06}}) {
         add("attention", Attention{shape, {0, 64, 65, 65, 330}});
+        add("attention with dropout", Attention{shape, {0, 3, 90}, false, 0.3});
         if (shape.causal) add("cached attention", Attention{shape, {0, 70, 71, 200}, true});
     }
-    for (const Kind storage : storages) {
+    for (const Kind storage : {Kind::f32, Kind::bf16, Kind::nf4, Kind::int8}) {
         add("embed", Embed{40, 24, {64, storage, 8, trained}});
         add("linear_cross_entropy", Loss{24, 256, 32, storage, 0.25});
         add("dora_gain", DoraGain{128, 72, 8, storage, Layout::linear});
@@ -65,7 +66,8 @@ std::vector<Outcome> run_aligned_cases(B& backend) {
 /// The masks of two steps, with rows that are named and rows that are not.
 template <Backend B>
 Numbers dropout_masks(B& backend) {
-    SGD<B> clock{{parameter(zeros(backend, {1}))}};
+    const WideTensor<B> weight = parameter(zeros(backend, {1}));
+    SGD<B> clock{{weight}};
     Numbers all;
     const auto draw_masks = [&] {
         for (const Index cols : {37, 64}) {

@@ -28,7 +28,8 @@ inline bool is_fusable(const FusedAttention& call, const Sequences& sequences) {
     const auto alike = [&](auto... views) { return ((views.stride == q.stride && fits_packs(views)) && ...); };
     // Offsets are 32-bit, and cuDNN scales those of the keys by the number of heads that share them.
     const Index reach = q.rows * std::max(q.stride * (call.shape.heads / call.shape.kv_heads), call.out.stride);
-    return sequences.past == 0 && q.rows > 0 && reach <= std::numeric_limits<std::int32_t>::max() && alike(q, k, v) &&
+    return sequences.past == 0 && sequences.dropout.keys == nullptr && q.rows > 0 &&
+           reach <= std::numeric_limits<std::int32_t>::max() && alike(q, k, v) &&
            all_fit_packs(call.out, call.shape.head_dim) &&
            (!call.d_out || (alike(dq, dk, dv) && fits_packs(call.d_out) && call.d_out.stride == call.out.stride));
 }

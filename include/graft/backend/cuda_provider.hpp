@@ -21,8 +21,8 @@ struct RaggedLayout {
     std::int32_t* statistic_offsets;
 };
 
-/// Attention with no cached keys. All rows are 16-byte aligned. q, k, v and their gradients have one stride, and the
-/// output and its gradient another.
+/// Attention without cache or dropout. All rows are 16-byte aligned. q, k, v and their gradients have one stride, and
+/// the output and its gradient another.
 struct FusedAttention {
     CUstream_st* stream;
     AttentionShape shape;
