@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include <graft/train/data_order.hpp>
 
@@ -33,23 +35,76 @@ struct Tally {
     }
 };
 
-/// Moves the examples whose index is `chosen` out of `data`. Both parts keep their order.
-template <std::predicate<Index> Chosen>
-Dataset extract_examples(Dataset& data, Chosen chosen) {
-    Dataset taken{{}, {}, data.plain_text};
-    Dataset kept = taken;
-    for (Index i = 0; i < std::ssize(data.examples); ++i) {
-        Dataset& part = chosen(i) ? taken : kept;
-        part.examples.push_back(std::move(data.examples[i]));
-        part.lines.push_back(data.lines[i]);
-    }
-    data = std::move(kept);
-    return taken;
-}
+/// What precedes an example's ids and labels in the spool.
+struct RecordHead {
+    Index line;
+    /// ignored_label if it has none.
+    Token class_label;
+    Token label_count;
+};
 
 }  // namespace
 
-Dataset read_dataset(const std::filesystem::path& path, ModelFiles& model, Index seq, Console& console) {
+void Dataset::add(const Example& example, Index line) {
+    const RecordHead head{line, example.class_label.value_or(ignored_label), static_cast<Token>(example.labels.size())};
+    const Index offset = spool_->append(std::as_bytes(std::span{&head, 1}));
+    spool_->append(std::as_bytes(std::span{example.input_ids}));
+    spool_->append(std::as_bytes(std::span{example.labels}));
+    entries_.push_back(
+        {offset, static_cast<std::int32_t>(example.input_ids.size()), static_cast<std::int32_t>(example.targets())});
+}
+
+Index Dataset::tokens() const {
+    return std::transform_reduce(entries_.begin(), entries_.end(), Index{0}, std::plus<Index>{},
+                                 std::mem_fn(&Entry::length));
+}
+
+Index Dataset::targets() const {
+    return std::transform_reduce(entries_.begin(), entries_.end(), Index{0}, std::plus<Index>{},
+                                 std::mem_fn(&Entry::targets));
+}
+
+Index Dataset::longest() const { return empty() ? 0 : std::ranges::max_element(entries_, {}, &Entry::length)->length; }
+
+Dataset::Record Dataset::read(Index i) const {
+    Index offset = entries_[i].offset;
+    const auto take = [&](auto values) {
+        spool_->read(offset, std::as_writable_bytes(values));
+        offset += static_cast<Index>(values.size_bytes());
+    };
+    RecordHead head{};
+    take(std::span{&head, 1});
+    Example example{std::vector<Token>(length(i)), std::vector<Token>(head.label_count)};
+    take(std::span{example.input_ids});
+    take(std::span{example.labels});
+    if (head.class_label != ignored_label) example.class_label = head.class_label;
+    return {std::move(example), head.line};
+}
+
+std::vector<Example> Dataset::examples(std::span<const Index> indices) const {
+    std::vector<Example> some;
+    for (const Index i : indices) some.push_back(example(i));
+    return some;
+}
+
+std::uint64_t Dataset::fingerprint() const {
+    // FNV-1a. Checkpoints record it, so it must not change.
+    std::uint64_t hash = 0xcbf29ce484222325;
+    const auto mix = [&](Token value) {
+        for (int shift = 0; shift < 32; shift += 8) hash = (hash ^ (value >> shift & 0xff)) * 0x100000001b3;
+    };
+    for (Index i = 0; i < size(); ++i) {
+        const Example each = example(i);
+        mix(entries_[i].length);
+        mix(each.class_label.value_or(ignored_label));
+        std::ranges::for_each(each.input_ids, mix);
+        std::ranges::for_each(each.labels, mix);
+    }
+    return hash;
+}
+
+Dataset read_dataset(const std::filesystem::path& path, ModelFiles& model, const Settings& settings, Console& console) {
+    const Index seq = settings.seq;
     Dataset data;
     Tally cut;
     Tally without_target;
@@ -69,31 +124,31 @@ Dataset read_dataset(const std::filesystem::path& path, ModelFiles& model, Index
                        {example.labels.begin(), example.labels.begin() + seq}};
         }
         if (example.targets() == 0) without_target.add(next->line);
-        data.examples.push_back(std::move(example));
-        data.lines.push_back(next->line);
+        data.add(example, next->line);
     }
-    require(!data.examples.empty(), path, " has no rows");
+    require(!data.empty(), path, " has no rows");
 
     const auto report = [&](const Tally& tally, std::string_view trait) {
         if (tally.count == 0) return;
-        console.note(path, ": ", with_commas(tally.count), " of ", counted(std::ssize(data.examples), "example"), ' ',
-                     trait, " (the first on line ", tally.first_line, ')');
+        console.note(path, ": ", with_commas(tally.count), " of ", counted(data.size(), "example"), ' ', trait,
+                     " (the first on line ", tally.first_line, ')');
     };
     report(cut, message("cut to --seq ", seq));
     report(without_target, "left with no target token, and not used");
     return data;
 }
 
-Dataset read_usable_dataset(const std::filesystem::path& path, ModelFiles& model, Index seq, Console& console) {
-    Dataset data = read_dataset(path, model, seq, console);
-    extract_examples(data, [&](Index i) { return data.examples[i].targets() == 0; });
-    require(!data.examples.empty(), path, ": no example has a target token within --seq ", seq,
+Dataset read_usable_dataset(const std::filesystem::path& path, ModelFiles& model, const Settings& settings,
+                            Console& console) {
+    Dataset data = read_dataset(path, model, settings, console);
+    data.extract([&](Index i) { return data.targets(i) == 0; });
+    require(!data.empty(), path, ": no example has a target token within --seq ", settings.seq,
             "; graft tokenize shows what is trained on");
     return data;
 }
 
 Dataset hold_out(Dataset& data, const Settings& settings) {
-    const Index total = std::ssize(data.examples);
+    const Index total = data.size();
     const double share = settings.holdout.value_or(0);
     if (share == 0) return {};
     const Index count = std::max<Index>(std::llround(share * total), 1);
@@ -103,7 +158,7 @@ Dataset hold_out(Dataset& data, const Settings& settings) {
                     !settings.no_shuffle};
     std::vector<bool> held(total);
     for (const Index index : order.examples_of(0).last(count)) held[index] = true;
-    return extract_examples(data, [&](Index i) -> bool { return held[i]; });
+    return data.extract([&](Index i) -> bool { return held[i]; });
 }
 
 Index count_tokens(std::span<const Example> examples) {

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include <fmt/core.h>
@@ -11,26 +10,26 @@
 
 namespace graft::cli {
 
-std::optional<Evaluation> evaluate_with_progress(const Engine& engine, std::span<const Example> examples, Index batch,
+std::optional<Evaluation> evaluate_with_progress(const Engine& engine, const Dataset& data, Index batch,
                                                  Console& console) {
-    Progress progress{console, "example", std::ssize(examples)};
-    Evaluation total{.targets = count_targets(examples)};
-    while (!examples.empty()) {
+    Progress progress{console, "example", data.size()};
+    Evaluation total{.targets = data.targets()};
+    for (Index next = 0; next < data.size();) {
         if (StopRequest::pending()) return std::nullopt;
-        const auto some = examples.first(std::min(batch, std::ssize(examples)));
+        std::vector<Example> some;
+        while (std::ssize(some) < batch && next < data.size()) some.push_back(data.example(next++));
         const Evaluation part = engine.evaluate(some, batch);
         total.loss += part.loss * part.targets / total.targets;
         progress.advance(std::ssize(some), count_tokens(some), part.targets, part.loss);
-        examples = examples.subspan(some.size());
     }
     return total;
 }
 
 void run_eval(const Settings& settings, Console& console) {
     ModelFiles model{settings};
-    const Dataset data = read_usable_dataset(settings.data, model, settings.seq, console);
+    const Dataset data = read_usable_dataset(settings.data, model, settings, console);
     const auto engine = open_engine(settings, model);
-    const Evaluation result = evaluate_with_progress(*engine, data.examples, settings.batch, console).value();
+    const Evaluation result = evaluate_with_progress(*engine, data, settings.batch, console).value();
     require(std::isfinite(result.loss), "the loss is not finite; the model's weights or its adapter are broken");
     write_result(settings, {{"loss", result.loss}, {"tokens", result.targets}, {"perplexity", result.perplexity()}},
                  fmt::format("loss {:.4f}, perplexity {:.2f}, over {}", result.loss, result.perplexity(),

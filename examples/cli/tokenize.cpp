@@ -33,11 +33,11 @@ std::string describe_example(const Example& example, Index line, ModelFiles& mod
 
 void run_tokenize(const Settings& settings, Console& console) {
     ModelFiles model{settings};
-    const Dataset data = read_dataset(settings.data, model, settings.seq, console);
-    for (std::size_t i = 0; i < data.examples.size(); ++i) {
-        const Example& example = data.examples[i];
+    const Dataset data = read_dataset(settings.data, model, settings, console);
+    for (Index i = 0; i < data.size(); ++i) {
+        const Example example = data.example(i);
         write_result(settings, {{"input_ids", example.input_ids}, {"labels", example.labels}},
-                     settings.json ? "" : describe_example(example, data.lines[i], model), console);
+                     settings.json ? "" : describe_example(example, data.line(i), model), console);
     }
 }
 

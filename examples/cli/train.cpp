@@ -23,9 +23,9 @@ TrainingData read_training_data(const Settings& settings, ModelFiles& model, Con
     require(!has_file || !has_share, "give either --eval-data or --holdout, not both");
     require(!settings.eval_every || has_file || has_share, "--eval-every needs --eval-data or --holdout");
 
-    Dataset training = read_usable_dataset(settings.data, model, settings.seq, console);
+    Dataset training = read_usable_dataset(settings.data, model, settings, console);
     Dataset held_out =
-        has_file ? read_usable_dataset(settings.eval_data, model, settings.seq, console) : hold_out(training, settings);
+        has_file ? read_usable_dataset(settings.eval_data, model, settings, console) : hold_out(training, settings);
     return {std::move(training), std::move(held_out)};
 }
 
@@ -36,8 +36,7 @@ public:
         : settings_(settings),
           data_(data),
           console_(console),
-          order_(std::ssize(data.training.examples), settings.batch * settings.accumulate, settings.seed,
-                 !settings.no_shuffle),
+          order_(data.training.size(), settings.batch * settings.accumulate, settings.seed, !settings.no_shuffle),
           steps_(settings.steps.value_or(settings.epochs * order_.steps_per_epoch())) {}
 
     Index steps() const { return steps_; }
@@ -46,15 +45,12 @@ public:
 
     /// Returns early, between two steps, upon a StopRequest.
     void take_steps(Engine& engine) {
-        const std::span all{data_.training.examples};
-        console_.note(counted(steps_, "step"), " over ", counted(std::ssize(all), "example"), " of ",
-                      counted(count_tokens(all), "token"), ", ", with_commas(count_targets(all)), " of them targets");
+        const Dataset& all = data_.training;
+        console_.note(counted(steps_, "step"), " over ", counted(all.size(), "example"), " of ",
+                      counted(all.tokens(), "token"), ", ", with_commas(all.targets()), " of them targets");
         Progress progress{console_, "step", steps_};
-        std::vector<Example> examples;
         while (done() < steps_ && !StopRequest::pending()) {
-            examples.clear();
-            for (const Index index : order_.examples_of(done())) examples.push_back(all[index]);
-            last_ = engine.step(examples);
+            last_ = engine.step(all.examples(order_.examples_of(done())));
             losses_.push_back(last_.loss);
             if (last_.skipped) {
                 ++skipped_;
@@ -68,8 +64,8 @@ public:
     }
 
     void evaluate(const Engine& engine) {
-        if (data_.held_out.examples.empty()) return;
-        evaluation_ = evaluate_with_progress(engine, data_.held_out.examples, settings_.batch, console_);
+        if (data_.held_out.empty()) return;
+        evaluation_ = evaluate_with_progress(engine, data_.held_out, settings_.batch, console_);
         if (evaluation_) console_.note(fmt::format("step {}: held-out loss {:.4f}", done(), evaluation_->loss));
     }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "console.hpp"
+#include "dataset.hpp"
 #include "engine.hpp"
 #include "settings.hpp"
 
@@ -16,7 +16,7 @@ void run_bench(const Settings& settings, Console& console);
 void run_tokenize(const Settings& settings, Console& console);
 
 /// The mean loss of examples that each have a target. Nothing if a StopRequest cuts it short.
-std::optional<Evaluation> evaluate_with_progress(const Engine& engine, std::span<const Example> examples, Index batch,
+std::optional<Evaluation> evaluate_with_progress(const Engine& engine, const Dataset& data, Index batch,
                                                  Console& console);
 
 }  // namespace graft::cli
