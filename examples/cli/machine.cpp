@@ -4,6 +4,8 @@
 #include <fstream>
 #include <string>
 
+#include <graft/kernels/cpu/workers.hpp>
+
 namespace graft::cli {
 namespace {
 
