@@ -28,6 +28,7 @@ endfunction()
 
 graft_test_group(cli "cli/" graft_cli)
 graft_test_group(text "text/" graft::text)
+graft_test_group(encoders "encoders/" graft::io)
 graft_test_group(io "io/" graft::io)
 graft_test_group(ops "ops/" graft::graft)
 graft_test_group(adapters "(nn|adapters|optim)/" graft::graft)

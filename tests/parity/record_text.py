@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
-from transformers import PreTrainedTokenizerFast
+from transformers import AutoTokenizer, BertTokenizer, PreTrainedTokenizerFast
 from transformers.utils.chat_template_utils import render_jinja_template
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "text"
@@ -27,6 +27,14 @@ TEXTS = [
     *["a \u180e\u180e b\u0085\u00a0 c\x1c\u2028 d", "<s>the</s> the <s> <|end|><|done|>x<|done", "<think>a</think>"],
     *["a  <left> b <right>  c", "word sword word_ word. éword", "<fi> <ﬁ> <a><a><b>", "whole wholes -a--b-"],
 ]
+
+WORD_PIECE_TEXTS = [
+    *TEXTS,
+    *["[CLS] a[MASK]b [sep]", "İstanbul ΟΔΟΣ ẞ Ǆ CAFÉ", "$1+2^`a`|~ «the» ¿a? a—b €5", "a\u200b\ufffd\ue000b"],
+    *["a" * 100, "a" * 101, "é" * 100, "the𠀀the\U0002b820", "thez ##s", "the dog , the fox . do not ' s"],
+]
+PROTEINS = ["MKTAYIAKQR", "", "MK TA\nY", "MKjjJ1 2TA", "A<mask>G <eos><null_1>-.", "<ma A\x1cé\x1fj"]
+ESM_TOKENS = ["<cls>", "<pad>", "<eos>", "<unk>", *"LAGVSERTIDPKQNFYMHWCXBUZO.-", "<null_1>", "<mask>"]
 
 CHATS = [
     [("user", "the question"), ("assistant", "the answer")],
@@ -146,9 +154,9 @@ def save(tokenizer: Tokenizer, folder: Path) -> None:
     (folder / "tokenizer_config.json").write_text(json.dumps(config) + "\n", encoding="utf-8")
 
 
-def record_texts(tokenizer: Tokenizer, folder: Path) -> None:
+def record_texts(tokenizer: Tokenizer, folder: Path, texts: list[str]) -> None:
     rows = []
-    for text in TEXTS:
+    for text in texts:
         tokenizer.encode_special_tokens = False
         ids = tokenizer.encode(text).ids
         row = {"text": text, "ids": ids, "decoded": tokenizer.decode(ids, skip_special_tokens=False)}
@@ -157,6 +165,35 @@ def record_texts(tokenizer: Tokenizer, folder: Path) -> None:
             row["literal_ids"] = literal
         rows.append(row)
     write_lines(folder / "texts.json", rows)
+
+
+def word_pieces() -> list[str]:
+    """Letters in either case but for z, as a first and a later piece, and a few longer pieces."""
+    letters = sorted(set("".join(CORPUS).lower() + "".join(CORPUS) + "οδσςß\u0307") - set(" \nz"))
+    longer = ["the", "The", "##the", "an", "answer", "##swer", "aa", "##aaa", "caf", "quest", "##ion"]
+    return ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{letter}" for letter in letters), *longer]
+
+
+def record_vocabulary(name: str, tokens: list[str], config: dict[str, Any], texts: list[str]) -> None:
+    """A folder with a lone vocab.txt."""
+    folder = FIXTURES / name
+    folder.mkdir(exist_ok=True)
+    (folder / "vocab.txt").write_text("\n".join(tokens) + "\n", encoding="utf-8")
+    (folder / "tokenizer_config.json").write_text(json.dumps(config) + "\n", encoding="utf-8")
+    peer = AutoTokenizer.from_pretrained(folder)
+    write_lines(folder / "texts.json", [{"text": text, "ids": peer.encode(text)} for text in texts])
+
+
+def record_encoders() -> None:
+    record_vocabulary("esm", ESM_TOKENS, {"tokenizer_class": "EsmTokenizer"}, PROTEINS)
+    bert = {"tokenizer_class": "BertTokenizer"}
+    cased = {**bert, "do_lower_case": False, "tokenize_chinese_chars": False}
+    record_vocabulary("bert_cased", word_pieces(), cased, WORD_PIECE_TEXTS)
+    record_vocabulary("bert_accents", word_pieces(), {**bert, "strip_accents": False}, WORD_PIECE_TEXTS)
+    vocabulary = {token: index for index, token in enumerate(word_pieces())}
+    uncased = BertTokenizer(vocabulary).backend_tokenizer
+    save(uncased, FIXTURES / "bert")
+    record_texts(uncased, FIXTURES / "bert", WORD_PIECE_TEXTS)
 
 
 def record_chats(folder: Path) -> None:
@@ -183,9 +220,10 @@ def main() -> None:
     for name, tokenizer in families(CORPUS, size=400).items():
         folder = FIXTURES / name
         save(tokenizer, folder)
-        record_texts(tokenizer, folder)
+        record_texts(tokenizer, folder, TEXTS)
         if (folder / "chat_template.jinja").exists():
             record_chats(folder)
+    record_encoders()
     record_expressions()
 
 

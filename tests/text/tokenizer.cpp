@@ -41,7 +41,8 @@ std::string random_text(std::mt19937& rng) {
 }
 
 TEST_CASE("tokenizer: ids and decoded text equal those of the tokenizers library") {
-    for (const std::string family : {"gpt2", "smollm2", "llama2", "mistral", "llama3", "qwen", "flags", "cuts"}) {
+    for (const std::string family :
+         {"gpt2", "smollm2", "llama2", "mistral", "llama3", "qwen", "flags", "cuts", "bert"}) {
         const Tokenizer tokenizer = load(family);
         for (const auto& row : read_json(text_fixture(family) / "texts.json")) {
             const std::string text = row["text"];

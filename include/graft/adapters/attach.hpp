@@ -22,12 +22,14 @@ bool is_inner_linear(std::string_view path, const Weight<B>& weight) {
 
 /// Gives a fresh adapter to each Adapted layer that `targets` names, or with no targets to every linear one but the
 /// head. Its first values depend on `rng` and on the layer's path, and not on which other layers are chosen.
+/// As in PEFT, a layer whose weight is trained in full takes none.
 /// Returns how many were attached. A target that names no such layer is an error. After any error, nothing is attached.
 template <Module M, class Options = AdapterOptions>
 Index attach(M& module, const Options& options, const std::vector<std::string>& targets, Rng& rng) {
     const auto for_candidates = [&](auto action) {
         walk(module, [&]<AdaptedLayer L>(const std::string& path, L& layer) {
             if constexpr (std::same_as<typename L::Options, Options>) {
+                if (layer.base().weight.is_parameter()) return;
                 const auto names = [&](const std::string& target) { return names_module(target, path); };
                 action(
                     path, layer,
@@ -43,7 +45,7 @@ Index attach(M& module, const Options& options, const std::vector<std::string>& 
         paths.push_back(path);
         chosen_count += chosen ? 1 : 0;
     });
-    require(!paths.empty(), "attach: no layer's type is Adapted<...> with a policy that takes these options");
+    require(!paths.empty(), "attach: no frozen layer's type is Adapted<...> with a policy that takes these options");
     for (const std::string& target : targets) {
         if (std::ranges::none_of(paths, [&](const std::string& path) { return names_module(target, path); })) {
             fail("no layer that takes an adapter is named '", target, "'; the names are: ", list_names(paths));

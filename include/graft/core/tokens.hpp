@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include <graft/core/config.hpp>
@@ -13,13 +14,16 @@ using Token = std::int32_t;
 /// The label of a token that is not trained on.
 inline constexpr Token ignored_label = -100;
 
-/// One tokenized example. Labels are unshifted: labels[i] is input_ids[i], or ignored_label.
+/// One tokenized example. Labels are unshifted: labels[i] is input_ids[i], or ignored_label. An example to classify has
+/// a class in their place.
 struct Example {
     std::vector<Token> input_ids;
-    std::vector<Token> labels;
+    std::vector<Token> labels{};
+    std::optional<Token> class_label{};
 
-    /// How many tokens the loss falls on. Nothing predicts the first token, so it never counts.
+    /// How many terms the loss has: one for a class. Nothing predicts the first token, so it never counts.
     Index targets() const {
+        if (class_label) return 1;
         if (labels.empty()) return 0;
         return std::count_if(labels.begin() + 1, labels.end(), [](Token label) { return label != ignored_label; });
     }

@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <graft/io/peft_save.hpp>
@@ -24,6 +25,8 @@ public:
     explicit AdapterFile(const std::filesystem::path& folder) : file_(checked_path(folder)) {
         for (const std::string& key : file_.names()) {
             std::string name = key.starts_with(peft_prefix) ? key.substr(peft_prefix.size()) : key;
+            // PEFT's "all-linear" reaches ESM's predictor of contacts, which no hidden state depends on.
+            if (name.starts_with("esm.contact_head.")) continue;
             // Some versions of PEFT left the in-memory spelling of the magnitude.
             constexpr std::string_view magnitude = ".lora_magnitude_vector";
             if (const auto at = name.rfind(magnitude); at != std::string::npos) name.resize(at + magnitude.size());
@@ -33,6 +36,8 @@ public:
     }
 
     bool has(const std::string& name) const { return unclaimed_.contains(name); }
+
+    Index size(const std::string& name) const { return file_.find(unclaimed_.at(name))->size(); }
 
     /// Checks the tensor, and returns its key in the file.
     std::string claim(const std::string& name, const Shape& shape) {
@@ -98,13 +103,8 @@ void fill_from(const AdapterFile& file, const std::string& key, const T& member)
     }
 }
 
-}  // namespace detail
-
-/// Makes the model's adapters those of the folder, and likewise whatever else the folder has trained. Nothing changes
-/// unless the whole folder fits the model. The tensors are new, so copies of the model keep theirs, and optimizers
-/// must be made afterwards. `rng` decides the dropout masks of further training.
 template <Module M>
-void load_adapter(M& model, const std::filesystem::path& folder, Rng rng = Rng{}) {
+void replace_adapters(M& model, const std::filesystem::path& folder, Rng rng) {
     const PeftConfig config{folder};
     detail::AdapterFile file{folder};
     std::vector<std::function<void()>> changes;
@@ -140,6 +140,41 @@ void load_adapter(M& model, const std::filesystem::path& folder, Rng rng = Rng{}
     config.require_patterns_match(adapted);
 
     for (const auto& change : changes) change();
+}
+
+}  // namespace detail
+
+/// The labels and pooling of an adapter that classifies. One that PEFT wrote tells only the number of its classes,
+/// which keep the names of `base`, the base model's, if those are as many.
+inline Classes adapter_classes(const std::filesystem::path& folder, const Classes& base = {}) {
+    if (const std::filesystem::path path = folder / adapter_classes_file; path_exists(path))
+        return read_classes({read_json(path), path.string()});
+    const detail::AdapterFile file{folder};
+    for (const char* bias : {"classifier.bias", "classifier.out_proj.bias"}) {
+        if (file.has(bias))
+            return file.size(bias) == base.count() ? Classes{base.labels} : Classes::numbered(file.size(bias));
+    }
+    fail(folder, ": the adapter holds no classifier");
+}
+
+/// Makes the model's adapters those of the folder, and likewise whatever else the folder has trained, a classifier's
+/// labels and pooling included. Nothing changes unless the whole folder fits the model. The tensors are new, so copies
+/// of the model keep theirs, and optimizers must be made afterwards. `rng` decides the dropout masks of further
+/// training.
+template <Module M>
+void load_adapter(M& model, const std::filesystem::path& folder, Rng rng = Rng{}) {
+    using Head = Classifier<DeviceOf<M>>;
+    std::vector<std::pair<Head*, Head>> replaced;
+    try {
+        graft::walk(model, [&](const std::string&, Head& head) {
+            replaced.emplace_back(&head,
+                                  std::exchange(head, head.with_classes(adapter_classes(folder, head.classes()))));
+        });
+        detail::replace_adapters(model, folder, rng);
+    } catch (...) {
+        for (const auto& [place, head] : replaced) *place = head;
+        throw;
+    }
 }
 
 }  // namespace graft

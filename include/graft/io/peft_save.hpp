@@ -4,12 +4,15 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include <graft/io/encoder_classes.hpp>
 #include <graft/io/peft_config.hpp>
 #include <graft/io/safetensors_writer.hpp>
+#include <graft/models/encoder_head.hpp>
 #include <graft/nn/unfreeze.hpp>
 
 namespace graft {
@@ -113,6 +116,14 @@ inline nlohmann::json peft_options(const std::vector<AdaptedPath>& adapted) {
     return config;
 }
 
+/// Those of the model's classifier, if it has one.
+template <Module M>
+std::optional<Classes> classes_within(const M& model) {
+    std::optional<Classes> classes;
+    graft::walk(model, [&](const std::string&, const Classifier<DeviceOf<M>>& head) { classes = head.classes(); });
+    return classes;
+}
+
 template <Module M>
 nlohmann::json describe_for_peft(const M& model) {
     std::vector<AdaptedPath> adapted;
@@ -149,6 +160,7 @@ nlohmann::json describe_for_peft(const M& model) {
     const bool has_head =
         other_paths.contains(std::string{head_name}) || std::ranges::count(adapted, head_name, &AdaptedPath::path) > 0;
     config["task_type"] = has_head ? nlohmann::json("CAUSAL_LM") : nullptr;
+    if (classes_within(model)) config["task_type"] = "SEQ_CLS";
 
     describe_other_training(model, config);
     return config;
@@ -157,7 +169,7 @@ nlohmann::json describe_for_peft(const M& model) {
 }  // namespace detail
 
 /// Writes every trainable tensor, in f32, and a config from which PEFT rebuilds the same layers.
-/// An adapter already in the folder stays as it was unless both new files are written whole.
+/// An adapter already in the folder stays as it was unless all the new files are written whole.
 template <Module M>
 void save_adapter(const M& model, const std::filesystem::path& folder, const SaveOptions& options = {}) {
     nlohmann::json config = detail::describe_for_peft(model);
@@ -172,7 +184,13 @@ void save_adapter(const M& model, const std::filesystem::path& folder, const Sav
 
     create_folder(folder);
     AtomicFile config_file{folder / adapter_config_file};
-    config_file.write(config.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
+    const auto text = [](const nlohmann::json& json) {
+        return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+    };
+    config_file.write(text(config));
+    std::optional<AtomicFile> classes_file;
+    if (const auto classes = detail::classes_within(model))
+        classes_file.emplace(folder / adapter_classes_file).write(text(classes_json(*classes)));
     SafetensorsWriter weights{folder / adapter_weights_file, entries};
     for (const auto& [name, tensor] : trained) {
         const auto values = tensor.to_vector();
@@ -180,6 +198,7 @@ void save_adapter(const M& model, const std::filesystem::path& folder, const Sav
         weights.write(std::as_bytes(std::span{narrow}));
     }
     weights.commit();
+    if (classes_file) classes_file->commit();
     config_file.commit();
 }
 

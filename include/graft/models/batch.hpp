@@ -11,6 +11,9 @@
 
 namespace graft {
 
+/// What a loss falls on: tokens, each predicted by the row before it, or the class of each whole example.
+enum class TargetKind { tokens, classes };
+
 /// Examples of unequal length, end to end, with no padding. It lives on the host.
 class Batch {
 public:
@@ -23,15 +26,21 @@ public:
     }
 
     void add(const Example& example, Index index) {
-        require(example.labels.size() == example.input_ids.size(), "an example has ", example.input_ids.size(),
-                " tokens but ", example.labels.size(), " labels");
+        const TargetKind kind = example.class_label ? TargetKind::classes : TargetKind::tokens;
+        require(targets() == 0 || kind == kind_, "either every example of a batch has a class label, or none has");
+        if (example.class_label) {
+            require(example.labels.empty() && !example.input_ids.empty() && *example.class_label >= 0,
+                    "an example with a class needs a token, a class of 0 or more, and no labels for its tokens");
+        } else {
+            require(example.labels.size() == example.input_ids.size(), "an example has ", example.input_ids.size(),
+                    " tokens but ", example.labels.size(), " labels");
+        }
         const Index first = tokens();
         add(example.input_ids, index);
+        kind_ = kind;
+        if (example.class_label) add_target(first, *example.class_label);
         for (Index i = 1; i < std::ssize(example.labels); ++i) {
-            if (example.labels[i] == ignored_label) continue;
-            target_rows_.push_back(static_cast<Token>(first + i - 1));
-            target_ids_.push_back(rows_[first + i - 1]);
-            target_labels_.push_back(example.labels[i]);
+            if (example.labels[i] != ignored_label) add_target(first + i - 1, example.labels[i]);
         }
     }
 
@@ -59,16 +68,27 @@ public:
     Index examples() const { return std::ssize(offsets_) - 1; }
     Index tokens() const { return std::ssize(ids_); }
     Index targets() const { return std::ssize(target_rows_); }
+    TargetKind target_kind() const { return kind_; }
 
     std::span<const Token> ids() const { return ids_; }
+    std::span<const Token> ids_of(Index example) const {
+        return ids().subspan(offsets_[example], offsets_[example + 1] - offsets_[example]);
+    }
     std::span<const RowId> rows() const { return rows_; }
     std::span<const std::int32_t> offsets() const { return offsets_; }
-    /// The rows that predict a target, and what each should predict.
+    /// The rows that predict a target, and what each should predict. A class belongs to its example's first row.
     std::span<const Token> target_rows() const { return target_rows_; }
     std::span<const RowId> target_ids() const { return target_ids_; }
     std::span<const Token> target_labels() const { return target_labels_; }
 
 private:
+    void add_target(Index row, Token label) {
+        target_rows_.push_back(static_cast<Token>(row));
+        target_ids_.push_back(rows_[row]);
+        target_labels_.push_back(label);
+    }
+
+    TargetKind kind_ = TargetKind::tokens;
     std::vector<Token> ids_;
     std::vector<RowId> rows_;
     std::vector<std::int32_t> offsets_{0};
@@ -81,7 +101,7 @@ private:
 template <Backend B>
 struct DeviceBatch {
     /// The loss is the sum over this batch's targets, divided by `step_targets`.
-    DeviceBatch(B& backend, const Batch& batch, Index step_targets)
+    DeviceBatch(B& backend, const Batch& batch, Index step_targets, TargetKind expected = TargetKind::tokens)
         : ids(backend, batch.ids()),
           rows(upload(backend, {batch.tokens(), 1}, batch.rows())),
           examples(backend, batch.offsets()),
@@ -90,9 +110,11 @@ struct DeviceBatch {
           target_ids(upload(backend, {batch.targets(), 1}, batch.target_ids())),
           loss_weight(full<typename B::Accum>(backend, Shape{}, 1.0 / std::max<Index>(step_targets, 1))) {
         require(batch.tokens() > 0, "a batch needs at least one token");
+        require(batch.targets() == 0 || batch.target_kind() == expected, "this model's loss falls on ",
+                expected == TargetKind::tokens ? "tokens, not on class labels" : "class labels, not on tokens");
     }
 
-    DeviceBatch(B& backend, const Batch& batch) : DeviceBatch(backend, batch, batch.targets()) {}
+    DeviceBatch(B& backend, const Batch& batch) : DeviceBatch(backend, batch, batch.targets(), batch.target_kind()) {}
 
     Indices<B> ids;
     Tensor<B, RowId> rows;

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <graft/text/date.hpp>
 #include <graft/text/jinja/template.hpp>
 #include <graft/text/utf8.hpp>
 
@@ -31,9 +32,12 @@ public:
         std::size_t limit;        ///< and before this, where the next message's content starts.
     };
 
-    /// `name` stands for the template in messages.
-    ChatTemplate(std::string_view source, std::string name, const NamedTokens& tokens = {})
-        : template_(source, std::move(name)), variables_{{"tools", nullptr}, {"documents", nullptr}} {
+    /// `name` stands for the template in messages. `date`, such as "2024-07-26", stands in for the present.
+    ChatTemplate(std::string_view source, std::string name, const NamedTokens& tokens = {}, std::string date = {})
+        : template_(source, std::move(name)),
+          variables_{{"tools", nullptr}, {"documents", nullptr}},
+          date_(std::move(date)) {
+        detail::time_at(date_);  // refuses a bad date even if the template never asks for it
         for (const auto& [variable, spelling] : tokens) variables_.emplace_back(variable, jinja::Text{spelling});
     }
 
@@ -48,7 +52,7 @@ public:
         jinja::Dict variables = variables_;
         variables.emplace_back("messages", std::move(list));
         variables.emplace_back("add_generation_prompt", add_generation_prompt);
-        return template_.render(variables);
+        return template_.render(variables, date_);
     }
 
     /// The assistant's turns in `rendered`, in order. Comparing the renderings of ever longer chats would not find
@@ -87,6 +91,7 @@ private:
 
     jinja::Template template_;
     jinja::Dict variables_;
+    std::string date_;
 };
 
 }  // namespace graft

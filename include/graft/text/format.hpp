@@ -24,10 +24,12 @@ class TextFormat {
 public:
     struct Options {
         bool chat = true;  ///< False ignores the model's chat template.
+        /// The date that a template writes as today's, such as "2024-07-26". Fix it, or tokens change from day to day.
+        std::string date{};
     };
 
     explicit TextFormat(const std::filesystem::path& model_folder) : TextFormat(model_folder, Options{}) {}
-    explicit TextFormat(const std::filesystem::path& model_folder, Options options)
+    explicit TextFormat(const std::filesystem::path& model_folder, const Options& options)
         : TextFormat(tokenization::TokenizerFiles{model_folder}, options) {}
 
     bool has_chat_template() const { return template_.has_value(); }
@@ -86,6 +88,18 @@ public:
         return example;
     }
 
+    /// A text to classify, between the tokenizer's opening and closing tokens. One that would then have more than
+    /// `max_tokens` loses its end, but not the closing token.
+    Example classification(std::string_view document, Index max_tokens, std::optional<Token> class_label = {}) const {
+        const std::vector<Token>& closing = tokenizer_.suffix();
+        const Index room = max_tokens - std::ssize(closing);
+        require(room > std::ssize(tokenizer_.prefix()), max_tokens, " tokens leave no room for a text");
+        std::vector<Token> ids = opening(document);
+        ids.resize(std::min<Index>(std::ssize(ids), room));
+        ids.insert(ids.end(), closing.begin(), closing.end());
+        return {.input_ids = std::move(ids), .class_label = class_label};
+    }
+
     /// Ready for generation, in the format of completion().
     std::vector<Token> prompt(std::string_view question) const {
         return template_ ? prompt(std::array{Message{"user", std::string{question}}}) : opening(question);
@@ -97,9 +111,9 @@ public:
     }
 
 private:
-    TextFormat(const tokenization::TokenizerFiles& files, Options options)
+    TextFormat(const tokenization::TokenizerFiles& files, const Options& options)
         : tokenizer_(files.tokenizer()),
-          template_(options.chat ? files.chat_template() : std::nullopt),
+          template_(options.chat ? files.chat_template(options.date) : std::nullopt),
           end_token_(files.end_token(tokenizer_)) {}
 
     std::vector<Token> encode(std::string_view data) const {

@@ -15,6 +15,7 @@
 #include <graft/text/chat_template.hpp>
 #include <graft/text/tokenizer.hpp>
 #include <graft/text/tokenizer/component.hpp>
+#include <graft/text/vocabulary_file.hpp>
 
 namespace graft::tokenization {
 
@@ -24,19 +25,34 @@ public:
         : folder_(std::move(folder)), config_(read_if_present("tokenizer_config.json")) {
         // The older file counts only where the newer way of listing added tokens is absent.
         if (!config()["added_tokens_decoder"]) config_.update(read_if_present("special_tokens_map.json"));
+        family_ = path_exists(folder_ / "tokenizer.json") || !path_exists(folder_ / "vocab.txt") ? "" : read_family();
+        if (family_ == "bert") {
+            named_ = {{"cls_token", "[CLS]"},
+                      {"sep_token", "[SEP]"},
+                      {"unk_token", "[UNK]"},
+                      {"pad_token", "[PAD]"},
+                      {"mask_token", "[MASK]"}};
+        } else if (family_ == "esm") {
+            named_ = {{"cls_token", "<cls>"},
+                      {"eos_token", "<eos>"},
+                      {"unk_token", "<unk>"},
+                      {"pad_token", "<pad>"},
+                      {"mask_token", "<mask>"}};
+        }
+        for (const auto& [name, token] : named_) config_.emplace(name, token);
         for (const char* name :
              {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"}) {
             if (const JsonField token = config()[name]) named_[name] = spelling(token);
         }
     }
 
-    /// tokenizer.json, with the tokens that only the other files add or mark as special.
+    /// tokenizer.json or else vocab.txt, with the tokens that only the other files add or mark as special.
     Tokenizer tokenizer() const {
-        const std::filesystem::path path = folder_ / "tokenizer.json";
+        const std::filesystem::path path = folder_ / (family_.empty() ? "tokenizer.json" : "vocab.txt");
         require(path_exists(path) || !path_exists(folder_ / "tokenizer.model"), folder_,
                 " has a tokenizer.model but no tokenizer.json; write one with transformers: "
                 "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)");
-        nlohmann::json contents = read_json(path);
+        nlohmann::json contents = family_.empty() ? read_json(path) : from_vocabulary(path);
         const JsonField spec{contents, path.string()};
         std::map<std::string, std::size_t> places;
         std::size_t index = 0;
@@ -53,7 +69,9 @@ public:
             return added[place->second];
         };
         for (const JsonField& token : numbered_tokens()) entry_for(token).update(token.object());
-        for (const auto& entry : named_) entry_for(config()[entry.first])["special"] = true;
+        for (const auto& entry : named_) {
+            if (const JsonField token = config()[entry.first]) entry_for(token)["special"] = true;
+        }
         for (const char* name : {"additional_special_tokens", "extra_special_tokens"}) {
             if (!config()[name].json().is_array()) continue;
             for (const JsonField& token : config()[name].elements()) entry_for(token)["special"] = true;
@@ -61,16 +79,16 @@ public:
         return {contents, path.string()};
     }
 
-    std::optional<ChatTemplate> chat_template() const {
+    std::optional<ChatTemplate> chat_template(const std::string& date) const {
         if (const std::filesystem::path path = folder_ / "chat_template.jinja"; path_exists(path)) {
-            return ChatTemplate{read_file(path), path.string(), named_};
+            return ChatTemplate{read_file(path), path.string(), named_, date};
         }
         const JsonField field = config()["chat_template"];
         if (!field) return std::nullopt;
         const std::string name = message("the chat template in ", folder_ / "tokenizer_config.json");
-        if (!field.json().is_array()) return ChatTemplate{field.text(), name, named_};
+        if (!field.json().is_array()) return ChatTemplate{field.text(), name, named_, date};
         for (const JsonField& entry : field.elements()) {
-            if (entry["name"].text() == "default") return ChatTemplate{entry["template"].text(), name, named_};
+            if (entry["name"].text() == "default") return ChatTemplate{entry["template"].text(), name, named_, date};
         }
         field.refuse("no template is named default");
     }
@@ -97,6 +115,26 @@ private:
         return contents;
     }
 
+    /// Whose rules a lone vocab.txt is read by: the tokenizer's class says, or else the model's type.
+    std::string read_family() const {
+        const nlohmann::json model = read_if_present("config.json");
+        const JsonField type = JsonField{model, (folder_ / "config.json").string()}["model_type"];
+        const std::string name = config()["tokenizer_class"].text(type.text("bert"));
+        if (name == "BertTokenizer" || name == "BertTokenizerFast" || name == "bert") return "bert";
+        require(name == "EsmTokenizer" || name == "esm", folder_, ": the vocab.txt of ", name,
+                " is not supported; those of BERT and ESM are");
+        return "esm";
+    }
+
+    nlohmann::json from_vocabulary(const std::filesystem::path& path) const {
+        require(config()["added_tokens_decoder"] || read_if_present("added_tokens.json").empty(), folder_,
+                ": added_tokens.json is not supported; save the tokenizer again with transformers");
+        const nlohmann::json ids = read_vocabulary(path);
+        const nlohmann::json spellings = named_;
+        const JsonField tokens{spellings, (folder_ / "tokenizer_config.json").string()};
+        return family_ == "esm" ? esm_tokenizer(ids, tokens) : bert_tokenizer(ids, tokens, config());
+    }
+
     static std::string spelling(const JsonField& token) {
         return (token.json().is_object() ? token["content"] : token).text();
     }
@@ -117,6 +155,7 @@ private:
 
     std::filesystem::path folder_;
     nlohmann::json config_;
+    std::string family_;  // empty unless there is only a vocab.txt
     ChatTemplate::NamedTokens named_;
 };
 

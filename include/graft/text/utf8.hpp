@@ -49,6 +49,16 @@ constexpr Character before(std::string_view text, std::size_t position) {
     return at(text, position);
 }
 
+/// Calls visit(code) for each character of valid text.
+template <std::invocable<char32_t> Visit>
+void for_each(std::string_view text, Visit visit) {
+    for (std::size_t position = 0; position < text.size(); position += at(text, position).size) {
+        visit(at(text, position).code);
+    }
+}
+
+inline utf8proc_category_t category(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)); }
+
 inline void append(std::string& text, char32_t code) {
     std::array<utf8proc_uint8_t, 4> bytes{};
     const auto size = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
@@ -105,8 +115,7 @@ inline std::string take_whole_characters(std::string& bytes) {
 /// Unicode's White_Space property.
 inline bool is_space(char32_t code) {
     if ((code >= '\t' && code <= '\r') || code == 0x85) return true;
-    const auto category = utf8proc_category(static_cast<utf8proc_int32_t>(code));
-    return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
+    return category(code) >= UTF8PROC_CATEGORY_ZS && category(code) <= UTF8PROC_CATEGORY_ZP;
 }
 
 /// Where the run of characters that satisfy `skip`, starting at `position`, ends.

@@ -4,11 +4,14 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include <graft/models/batch.hpp>
 #include <graft/nn/walk.hpp>
 #include <graft/ops/arithmetic.hpp>
+#include <graft/ops/cross_entropy.hpp>
 #include <graft/optim/adamw.hpp>
 
 namespace graft {
@@ -17,6 +20,12 @@ template <class M>
 concept Trainable = Module<M> && requires(const M& model, const Batch& batch, Index step_targets) {
     { model.backend() } -> std::same_as<DeviceOf<M>&>;
     { model.loss(batch, step_targets) } -> std::same_as<WideTensor<DeviceOf<M>>>;
+};
+
+/// A model whose loss is the cross-entropy of one row of logits an example.
+template <class M>
+concept Classifies = Module<M> && requires(const M& model, const Batch& batch) {
+    { model.class_logits(batch) } -> std::same_as<Tensor<DeviceOf<M>>>;
 };
 
 inline Index count_targets(std::span<const Example> examples) {
@@ -122,9 +131,38 @@ private:
 struct Evaluation {
     double loss = 0;  // the mean over the targets
     Index targets = 0;
+    std::optional<double> accuracy{};  // a classifier's share of examples whose likeliest class is their own
 
     double perplexity() const { return std::exp(loss); }
 };
+
+namespace detail {
+
+/// The softmax of each row.
+template <Backend B>
+std::vector<std::vector<double>> probabilities(const Tensor<B>& logits) {
+    const auto values = logits.to_vector();
+    std::vector<std::vector<double>> rows;
+    for (auto next = values.begin(); next != values.end(); next += logits.cols()) {
+        std::vector<double>& row = rows.emplace_back(next, next + logits.cols());
+        const double largest = std::ranges::max(row);
+        double total = 0;
+        for (double& value : row) total += value = std::exp(value - largest);
+        for (double& value : row) value /= total;
+    }
+    return rows;
+}
+
+template <Backend B>
+Index count_correct(const Tensor<B>& logits, std::span<const Token> labels) {
+    Index correct = 0;
+    auto label = labels.begin();
+    for (const std::vector<double>& row : probabilities(logits))
+        correct += std::ranges::max_element(row) - row.begin() == *label++ ? 1 : 0;
+    return correct;
+}
+
+}  // namespace detail
 
 /// The loss without dropout, `batch` examples at a time.
 template <Trainable M>
@@ -134,9 +172,38 @@ Evaluation evaluate(const M& model, std::span<const Example> examples, Index bat
     Evaluation result{.targets = count_targets(examples)};
     require(result.targets > 0, "there is no target token to evaluate");
     Batch room;
-    for_batches(examples, batch, max_tokens, room,
-                [&](const Batch& each) { result.loss += model.loss(each, result.targets).item(); });
+    if constexpr (Classifies<M>) {
+        require(std::ranges::all_of(examples, [](const Example& each) { return each.class_label.has_value(); }),
+                "evaluate: a classifier needs a class label on every example");
+        Index correct = 0;
+        for_batches(examples, batch, max_tokens, room, [&](const Batch& each) {
+            const auto logits = model.class_logits(each);
+            result.loss += static_cast<double>(cross_entropy(logits, each.target_labels()).item()) * each.targets() /
+                           result.targets;
+            correct += detail::count_correct(logits, each.target_labels());
+        });
+        result.accuracy = static_cast<double>(correct) / result.targets;
+    } else {
+        for_batches(examples, batch, max_tokens, room,
+                    [&](const Batch& each) { result.loss += model.loss(each, result.targets).item(); });
+    }
     return result;
+}
+
+/// The probability of each class, for each example. Their labels are not read.
+template <Classifies M>
+std::vector<std::vector<double>> predict(const M& model, std::span<const Example> examples, Index batch = 8,
+                                         Index max_tokens = any_number_of_tokens) {
+    const Inference inference{model.backend()};
+    std::vector<Example> inputs;
+    // Any class will do, to keep for_batches from skipping them.
+    for (const Example& example : examples) inputs.push_back({.input_ids = example.input_ids, .class_label = 0});
+    std::vector<std::vector<double>> rows;
+    Batch room;
+    for_batches(inputs, batch, max_tokens, room, [&](const Batch& each) {
+        for (std::vector<double>& row : detail::probabilities(model.class_logits(each))) rows.push_back(std::move(row));
+    });
+    return rows;
 }
 
 }  // namespace graft

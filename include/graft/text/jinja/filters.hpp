@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include <graft/core/error.hpp>
+#include <graft/text/date.hpp>
 #include <graft/text/jinja/methods.hpp>
 #include <graft/text/jinja/operators.hpp>
 #include <graft/text/jinja/to_json.hpp>
@@ -134,13 +134,8 @@ inline List range(const Value& first, const Value& second, const Value& stride) 
     return numbers;
 }
 
-inline Text local_time(std::string_view format) {
-    const std::time_t now = std::time(nullptr);
-    std::tm fields{};
-    ::localtime_r(&now, &fields);
-    std::array<char, 256> buffer{};
-    const std::size_t size = std::strftime(buffer.data(), buffer.size(), std::string{format}.c_str(), &fields);
-    const std::string_view time{buffer.data(), size};
+inline Text time_text(std::string_view date, std::string_view format) {
+    const std::string time = graft::detail::format_time(graft::detail::time_at(std::string{date}), format);
     utf8::require_valid(time, "the time in this locale");
     return Text{time};
 }
@@ -148,7 +143,7 @@ inline Text local_time(std::string_view format) {
 inline constexpr std::array<std::string_view, 5> function_names{"namespace", "dict", "range", "strftime_now",
                                                                 "raise_exception"};
 
-inline Value call_function(std::string_view name, const Arguments& arguments) {
+inline Value call_function(std::string_view name, const Arguments& arguments, const Value& date) {
     using V = const Value&;
     using A = const List&;
     if (name == "namespace" || name == "dict") {
@@ -158,11 +153,11 @@ inline Value call_function(std::string_view name, const Arguments& arguments) {
     // clang-format off
     static const Builtins functions{
         {"range",           {{"start", "stop", "step"}, [](V, A a) -> Value { return range(a[0], a[1], a[2]); }}},
-        {"strftime_now",    {{"format"}, [](V, A a) -> Value { return local_time(a[0].bytes()); }}},
+        {"strftime_now",    {{"format"}, [](V day, A a) -> Value { return time_text(day.bytes(), a[0].bytes()); }}},
         {"raise_exception", {{"message"}, [](V, A a) -> Value { fail(a[0].printed().bytes()); }}},
     };
     // clang-format on
-    return call_builtin(functions, "function", name, {}, arguments);
+    return call_builtin(functions, "function", name, date, arguments);
 }
 
 }  // namespace graft::jinja

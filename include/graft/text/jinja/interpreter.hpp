@@ -19,7 +19,7 @@ namespace graft::jinja {
 class Interpreter {
 public:
     /// `line` follows the work, so that the caller can say where an error arose.
-    Interpreter(const Dict& variables, int& line) : line_(line) {
+    Interpreter(const Dict& variables, std::string_view date, int& line) : line_(line), date_(Text{date}) {
         for (const std::string_view name : function_names) globals_.variables[name] = Value::function(name);
         for (const auto& [name, value] : variables) globals_.variables[name] = value;
     }
@@ -203,7 +203,7 @@ private:
 
     Value call(std::string_view name, const Arguments& arguments) {
         const auto found = macros_.find(name);
-        if (found == macros_.end()) return call_function(name, arguments);
+        if (found == macros_.end()) return call_function(name, arguments, date_);
         const Node& macro = *found->second;
         Scope scope{&globals_};
         std::vector<std::string_view> parameters;
@@ -223,6 +223,7 @@ private:
     std::size_t steps_ = 0;
     int depth_ = 0;
     int& line_;
+    Value date_;
 };
 
 }  // namespace graft::jinja

@@ -20,11 +20,11 @@ public:
     /// `name` stands for the template in messages.
     Template(std::string_view source, std::string name) : name_(std::move(name)), root_(parse(source)) {}
 
-    /// Strings among the variables must be valid UTF-8. Threads may share a template.
-    Text render(const Dict& variables) const {
+    /// Strings among the variables must be valid UTF-8. A `date` fixes strftime_now. Threads may share a template.
+    Text render(const Dict& variables, std::string_view date = {}) const {
         int line = 1;
         try {
-            return Interpreter{variables, line}.run(root_);
+            return Interpreter{variables, date, line}.run(root_);
         } catch (const Error& error) {
             blame(line, error);
         }

@@ -93,7 +93,7 @@ private:
 
     static bool touches_word(std::string_view text, ByteRange range) {
         const auto in_word = [](utf8::Character character) {
-            const auto category = utf8proc_category(static_cast<utf8proc_int32_t>(character.code));
+            const auto category = utf8::category(character.code);
             const bool joiner = character.code == 0x200C || character.code == 0x200D;
             return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
                    category == UTF8PROC_CATEGORY_PC || joiner;

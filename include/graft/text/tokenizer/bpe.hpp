@@ -58,7 +58,7 @@ public:
         for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
             spec.expect(!spec[affix] || spec[affix].text().empty(), "the field ", affix, " is not supported");
         }
-        if (const JsonField unknown = spec["unk_token"]) unknown_ = id_of(unknown.text(), unknown);
+        if (const JsonField unknown = spec["unk_token"]) unknown_ = vocabulary.id_of(unknown.text(), unknown);
         if (spec["byte_fallback"].flag(false)) {
             for (unsigned byte = 0; byte < 256; ++byte) {
                 byte_ids_[byte] = vocabulary.find(to_byte_token(static_cast<unsigned char>(byte)));
@@ -93,12 +93,6 @@ private:
 
     bool is_control(Token id) const { return std::binary_search(control_.begin(), control_.end(), id); }
 
-    Token id_of(std::string_view text, const JsonField& origin) const {
-        const auto id = vocabulary_->find(text);
-        if (!id) origin.refuse("'", text, "' is not in the vocabulary");
-        return *id;
-    }
-
     /// A merge is written "left right" or ["left", "right"].
     static std::array<std::string_view, 2> read_pair(const nlohmann::json& entry, const JsonField& origin) {
         if (entry.is_string()) {
@@ -118,8 +112,9 @@ private:
         std::string joined;
         for (const auto& entry : spec.json()) {
             const auto [left, right] = read_pair(entry, spec);
-            const Token result = id_of(joined.assign(left).append(right), spec);
-            if (!is_control(result)) merges_.assign(pair_key(id_of(left, spec), id_of(right, spec)), {rank++, result});
+            const auto id_of = [&](std::string_view text) { return vocabulary_->id_of(text, spec); };
+            const Token result = id_of(joined.assign(left).append(right));
+            if (!is_control(result)) merges_.assign(pair_key(id_of(left), id_of(right)), {rank++, result});
         }
     }
 

@@ -64,6 +64,9 @@ private:
                 [space = Pattern{metaspace.replacement}, prepended](std::string_view token, bool first) {
                     return space.replace(token, first && prepended ? "" : " ");
                 });
+        } else if (type == "WordPiece") {
+            advance(stage_ == Stage::tokens, Stage::tokens);
+            add_word_piece(spec);
         } else if (type == "ByteFallback") {
             advance(stage_ == Stage::tokens, Stage::bytes);
             steps_.emplace_back([](std::string_view token, bool) { return from_byte_token(token); });
@@ -80,6 +83,23 @@ private:
         } else {
             refuse_type(spec);
         }
+    }
+
+    /// A space before each word, which the clean-up takes away again before punctuation and contractions.
+    void add_word_piece(const JsonField& spec) {
+        steps_.emplace_back([prefix = spec["prefix"].text("##")](std::string_view token, bool first) {
+            if (first) return std::string{token};
+            return token.starts_with(prefix) ? std::string{token.substr(prefix.size())} : message(' ', token);
+        });
+        if (!spec["cleanup"].flag(true)) return;
+        const auto replace = [&](const std::string& from, const std::string& to) {
+            steps_.emplace_back(
+                [from = Pattern{from}, to](std::string_view token, bool) { return from.replace(token, to); });
+        };
+        for (const char* ending : {".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"})
+            replace(message(' ', ending), ending);
+        replace(" ' ", "'");
+        replace(" do not", " don't");
     }
 
     std::vector<Step> steps_;

@@ -82,6 +82,55 @@ private:
     std::string content_;
 };
 
+/// BERT's: drops control characters, sets Chinese characters apart, strips accents and lowers the case.
+class BertNormalizer {
+public:
+    explicit BertNormalizer(const JsonField& spec)
+        : clean_(spec["clean_text"].flag(true)),
+          separate_chinese_(spec["handle_chinese_chars"].flag(true)),
+          lower_(spec["lowercase"].flag(true)),
+          strip_accents_(spec["strip_accents"].flag(lower_)) {
+        allow_only(spec, {"clean_text", "handle_chinese_chars", "lowercase", "strip_accents"});
+    }
+
+    std::string operator()(std::string_view text) const {
+        std::string spaced;
+        utf8::for_each(text, [&](char32_t code) {
+            if (clean_ && is_noise(code)) return;
+            const bool apart = separate_chinese_ && is_chinese(code);
+            if (apart) spaced += ' ';
+            utf8::append(spaced, clean_ && utf8::is_space(code) ? U' ' : code);
+            if (apart) spaced += ' ';
+        });
+        if (strip_accents_) spaced = NormalForm{.compose = false}(spaced);
+        std::string result;
+        utf8::for_each(spaced, [&](char32_t code) {
+            if (strip_accents_ && utf8::category(code) == UTF8PROC_CATEGORY_MN) return;
+            if (lower_ && code == U'İ') {
+                result += "i\u0307";  // the only letter whose lower case is two characters
+            } else {
+                utf8::append(result, lower_ ? utf8proc_tolower(static_cast<utf8proc_int32_t>(code)) : code);
+            }
+        });
+        return result;
+    }
+
+private:
+    static bool is_noise(char32_t code) {
+        if (code == '\t' || code == '\n' || code == '\r') return false;
+        return code == 0xFFFD || utf8::category(code) >= UTF8PROC_CATEGORY_CC;  // control, format or private
+    }
+
+    /// The blocks that `tokenizers` lists, which leaves out the first 256 characters of extension E.
+    static bool is_chinese(char32_t code) {
+        const auto within = [&](char32_t first, char32_t last) { return code >= first && code <= last; };
+        return within(0x4E00, 0x9FFF) || within(0x3400, 0x4DBF) || within(0xF900, 0xFAFF) || within(0x20000, 0x2A6DF) ||
+               within(0x2A700, 0x2B81F) || within(0x2B920, 0x2CEAF) || within(0x2F800, 0x2FA1F);
+    }
+
+    bool clean_, separate_chinese_, lower_, strip_accents_;
+};
+
 class Normalizer {
 public:
     explicit Normalizer(const JsonField& spec) {
@@ -105,6 +154,7 @@ private:
     static Step read_step(const JsonField& spec) {
         const std::string type = type_of(spec);
         if (type == "Replace") return Replace{spec};
+        if (type == "BertNormalizer") return BertNormalizer{spec};
         if (type == "Prepend") {
             allow_only(spec, {"prepend"});
             return [prefix = spec["prepend"].text()](std::string_view text) {

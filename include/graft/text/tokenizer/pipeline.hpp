@@ -9,18 +9,15 @@
 
 #include <graft/core/tokens.hpp>
 #include <graft/text/tokenizer/added_tokens.hpp>
-#include <graft/text/tokenizer/bpe.hpp>
 #include <graft/text/tokenizer/component.hpp>
 #include <graft/text/tokenizer/detokenizer.hpp>
+#include <graft/text/tokenizer/model.hpp>
 #include <graft/text/tokenizer/normalizer.hpp>
 #include <graft/text/tokenizer/post_processor.hpp>
 #include <graft/text/tokenizer/pre_tokenizer.hpp>
 #include <graft/text/tokenizer/vocabulary.hpp>
 
 namespace graft::tokenization {
-
-/// What turns a word into tokens. The other stages know only its Workspace and its encode.
-using Model = Bpe;
 
 /// Whether `range` shares a byte with one of `ranges`, which are in order.
 inline bool overlaps(std::span<const ByteRange> ranges, ByteRange range) {
@@ -74,8 +71,7 @@ private:
     static const JsonField& checked(const JsonField& spec) {
         allow_only(spec,
                    {"version", "added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor", "decoder"});
-        // The oldest files do not name their model.
-        if (const JsonField model = spec["model"]; model["type"] && type_of(model) != "BPE") refuse_type(model);
+        Model::checked_type(spec["model"]);  // before the vocabulary, which other models write otherwise
         return spec;
     }
 };

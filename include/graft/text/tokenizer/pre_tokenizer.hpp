@@ -102,6 +102,10 @@ private:
             allow_only(spec, {"individual_digits"});
             const bool individual = spec["individual_digits"].flag(false);
             steps_.emplace_back(Split{Pattern::regex(individual ? R"(\p{N})" : R"(\p{N}+)", spec)});
+        } else if (type == "BertPreTokenizer") {
+            allow_only(spec, {});
+            steps_.emplace_back(Split{Pattern::regex(R"(\s+)", spec), Split::Behavior::removed});
+            steps_.emplace_back(Split{Pattern::regex(R"([!-/:-@\[-`{-~\p{P}])", spec)});  // ASCII's symbols count too
         } else if (type == "ByteLevel") {
             add_byte_level(spec);
         } else if (type == "Metaspace") {

@@ -38,6 +38,13 @@ public:
         return id == nullptr ? std::nullopt : std::optional{*id};
     }
 
+    /// The id of a token that must exist, or `origin` is blamed.
+    Token id_of(std::string_view text, const JsonField& origin) const {
+        const auto id = find(text);
+        if (!id) origin.refuse("'", text, "' is not in the vocabulary");
+        return *id;
+    }
+
 private:
     std::vector<std::string> spellings_;
     FlatMap<std::string_view, Token> ids_;
