@@ -44,6 +44,20 @@ TEST_CASE("encoders: a saved adapter brings back its head, labels, pooling and f
     }
 }
 
+TEST_CASE("encoders: a whole saved model brings back its head") {
+    for (const std::string& name : encoder_names) {
+        CAPTURE(name);
+        Cpu<> cpu;
+        auto model = load<AnyEncoder>(cpu, encoder_file(name));
+        load_adapter(model, encoder_file(name + "_adapter"));
+        const TempFolder folder;
+        save_model(model, encoder_file(name), folder / "out", {.config = classifier_json(model.config())});
+        const auto saved = load<AnyEncoder>(cpu, folder / "out");
+        CHECK(saved.classes() == model.classes());
+        CHECK(relative_distance(class_logits(saved), class_logits(model)) < 1e-5);
+    }
+}
+
 TEST_CASE("encoders: a refused adapter leaves the head as it was") {
     Cpu<> cpu;
     auto model = load<AnyEncoder>(cpu, encoder_file("bert"));

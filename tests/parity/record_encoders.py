@@ -22,8 +22,8 @@ NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 
 Row = dict[str, Any]  # input_ids, and a label
 
-COMMON = {"vocab_size": VOCABULARY, "num_hidden_layers": 2, "hidden_size": 30, "intermediate_size": 43, **NO_DROPOUT}
-COMMON |= {"layer_norm_eps": 1e-3, "id2label": {0: "red", 1: "green", 2: "blue"}}
+COMMON: dict[str, Any] = {"vocab_size": VOCABULARY, "num_hidden_layers": 2, "hidden_size": 30, "intermediate_size": 43}
+COMMON |= {"layer_norm_eps": 1e-3, "id2label": {0: "red", 1: "green", 2: "blue"}, **NO_DROPOUT}
 BERT = {**COMMON, "num_attention_heads": 6, "max_position_embeddings": 37}
 ESM = {**COMMON, "num_attention_heads": 3, "position_embedding_type": "rotary", "pad_token_id": 1}
 # A model's name, its config, and its head.
@@ -34,7 +34,7 @@ MODELS = [
     ("esm_mlm", EsmConfig(**ESM, emb_layer_norm_before=True, rope_theta=90.0), AutoModelForMaskedLM),
 ]
 # For the adapter on each model: its number of classes, and its options beside a rank of 3 and an alpha of 5.
-ADAPTERS = {
+ADAPTERS: dict[str, tuple[int, dict[str, Any]]] = {
     "bert": (3, {"target_modules": ["query", "key", "value", "dense"], "use_dora": True}),
     "bert_mlm": (5, {"target_modules": ["query", "value"], "modules_to_save": ["pooler"]}),
     "esm": (3, {"target_modules": ["query", "key", "value", "dense"]}),
@@ -52,9 +52,8 @@ def padded(rows: list[Row]) -> dict[str, torch.Tensor]:
     return {"input_ids": pad_sequence(ids, batch_first=True), "attention_mask": mask}
 
 
-@torch.no_grad()
 def logits(model: torch.nn.Module, rows: list[Row]) -> torch.Tensor:
-    return model.eval()(**padded(rows)).logits
+    return model.eval()(**padded(rows)).logits.detach()
 
 
 def train(model: torch.nn.Module, rows: list[Row], steps: int, lr: float) -> list[float]:
@@ -72,13 +71,12 @@ def train(model: torch.nn.Module, rows: list[Row], steps: int, lr: float) -> lis
     return losses
 
 
-@torch.no_grad()
 def used_adapter(model: torch.nn.Module, spread: float, **options: Any) -> PeftModel:
     """An adapter and a head as training might leave them."""
     adapted = get_peft_model(model, LoraConfig(task_type="SEQ_CLS", **options))
     for parameter in adapted.parameters():
         if parameter.requires_grad:
-            parameter.add_(spread * torch.randn_like(parameter))
+            parameter.data.add_(spread * torch.randn_like(parameter))
     return adapted
 
 

@@ -17,9 +17,48 @@ from transformers import AutoModel, AutoTokenizer
 BERT, ESM = "sentence-transformers/all-MiniLM-L6-v2", "facebook/esm2_t6_8M_UR50D"
 FILES = ["config.json", "model.safetensors", "vocab.txt", "tokenizer*.json", "special_tokens_map.json"]
 TOPICS = {
-    "animal": ["dog", "cat", "horse", "sheep", "tiger", "rabbit", "wolf", "monkey", "donkey", "zebra", "otter", "camel"],
-    "food": ["bread", "cheese", "soup", "pasta", "butter", "salad", "rice", "cake", "pizza", "yogurt", "pancake", "noodles"],
-    "vehicle": ["car", "truck", "bus", "train", "bicycle", "tram", "van", "tractor", "scooter", "ferry", "taxi", "wagon"],
+    "animal": [
+        "dog",
+        "cat",
+        "horse",
+        "sheep",
+        "tiger",
+        "rabbit",
+        "wolf",
+        "monkey",
+        "donkey",
+        "zebra",
+        "otter",
+        "camel",
+    ],
+    "food": [
+        "bread",
+        "cheese",
+        "soup",
+        "pasta",
+        "butter",
+        "salad",
+        "rice",
+        "cake",
+        "pizza",
+        "yogurt",
+        "pancake",
+        "noodles",
+    ],
+    "vehicle": [
+        "car",
+        "truck",
+        "bus",
+        "train",
+        "bicycle",
+        "tram",
+        "van",
+        "tractor",
+        "scooter",
+        "ferry",
+        "taxi",
+        "wagon",
+    ],
 }
 FRAMES = ["I saw the {} today.", "Where is your {}?", "That {} was Zoë's, wasn't it?", "We talked about a {}"]
 

@@ -35,4 +35,14 @@ inline nlohmann::json classes_json(const Classes& classes) {
     return fields;
 }
 
+/// What the config.json of a whole saved Encoder must say in place of its base model's, for its head to be loaded.
+inline nlohmann::json classifier_json(const EncoderConfig& config) {
+    nlohmann::json fields = classes_json(config.classes);
+    fields["architectures"].push_back(config.is_bert() ? "BertForSequenceClassification"
+                                                       : "EsmForSequenceClassification");
+    fields["problem_type"] = "single_label_classification";
+    fields["num_labels"] = config.classes.count();
+    return fields;
+}
+
 }  // namespace graft

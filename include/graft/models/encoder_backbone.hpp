@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include <graft/models/decoder_config.hpp>
 #include <graft/models/encoder_batch.hpp>
 #include <graft/models/encoder_block.hpp>
+#include <graft/models/rotary_config.hpp>
 #include <graft/nn/embedding.hpp>
 
 namespace graft {
