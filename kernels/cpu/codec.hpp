@@ -9,39 +9,57 @@
 #include <graft/kernels/cpu/lanes.hpp>
 #include <graft/quant/dense.hpp>
 #include <graft/quant/four_bit.hpp>
+#include <graft/quant/int8.hpp>
 #include <graft/quant/storage.hpp>
 
 namespace graft::cpu {
 inline namespace GRAFT_ISA {
 
-/// Decodes a run within one group. A storage may overload this with a faster way.
-template <StoragePolicy S, std::floating_point T>
-void decode_run(S, const typename S::View& view, Index first, Index count, T* out) {
+/// Calls use(at, values) for each vector of a run within one group. A storage may overload this with a faster way.
+template <std::floating_point T, StoragePolicy S, class Use>
+void stream_run(S, const typename S::View& view, Index first, Index count, Use use) {
     // Pieces of a known size, decoded where nothing can alias them, are what the compiler vectorizes.
     constexpr Index piece = 64;
+    T values[piece];
     Index done = 0;
-    for (; done + piece <= count; done += piece) {
-        T values[piece];
-        view.decode(first + done, piece, values);
-        copy_row(out + done, values, piece);
-    }
-    if (done < count) view.decode(first + done, count - done, out + done);
+    const auto pass_on = [&](Index size) {
+        view.decode(first + done, size, values);
+        for_vectors<T>(size, [&](auto at) { use(at.moved(done), at.load(values)); });
+    };
+    for (; done + piece <= count; done += piece) pass_on(piece);
+    if (done < count) pass_on(count - done);
 }
 
-template <FourBitCodes Codes, int Block, Scales Kept>
-void decode_run(FourBit<Codes, Block, Kept>, const typename FourBit<Codes, Block, Kept>::View& view, Index first,
-                Index count, float* out) {
+template <std::same_as<float> T, FourBitCodes Codes, int Block, Scales Kept, class Use>
+requires(Simd<T>::width > 1) void stream_run(FourBit<Codes, Block, Kept>,
+                                             const typename FourBit<Codes, Block, Kept>::View& view, Index first,
+                                             Index count, Use use) {
     using V = Simd<float>;
-    Index done = first % 2;
-    if (done != 0) view.decode(first, 1, out);
-    if constexpr (V::width > 1) {
-        const V scale(view.scale(first / Block));
-        const std::uint8_t* codes = view.codes + (first + done) / 2;
-        for (; done + V::width <= count; done += V::width, codes += V::width / 2) {
-            (lookup_nibbles(codes, Codes::book().values) * scale).store(out + done);
-        }
-    }
-    if (done < count) view.decode(first + done, count - done, out + done);
+    const auto decode_short = [&](Index done, Index size) {
+        float values[V::width]{};
+        view.decode(first + done, size, values);
+        use(ShortVector<float>{done, size}, V::load(values));
+    };
+    Index done = first & 1;
+    if (done != 0) decode_short(0, 1);
+    const NibbleTable table{Codes::book().values, view.scale(first / Block)};
+    const std::uint8_t* codes = view.codes + (first + done) / 2;
+#pragma GCC unroll 4
+    for (; done + V::width <= count; done += V::width, codes += V::width / 2)
+        use(WholeVector<float>{done}, table(codes));
+    if (done < count) decode_short(done, count - done);
+}
+
+/// Calls run(first, count, done) for each part of `count` elements from `start` on that lies within one group.
+template <std::invocable<Index, Index, Index> Run>
+void for_runs(Index start, Index count, Index group, Run run) {
+    if (start < 0) __builtin_unreachable();  // so that dividing by a power of two is one shift
+    Index index = ceil_div(start, group);
+    const Index head = std::min(index * group - start, count);
+    if (head > 0) run(start, head, 0);
+    // With the whole group's size spelled out, the compiler unrolls the usual case.
+    for (; (index + 1) * group <= start + count; ++index) run(index * group, group, index * group - start);
+    if (index * group < start + count) run(index * group, start + count - index * group, index * group - start);
 }
 
 /// Starts fetching the bytes of a short run. A storage may overload this to say where they are.
@@ -51,6 +69,10 @@ void prefetch_run(S, const typename S::View&, Index, Index) {}
 template <Real Stored>
 void prefetch_run(DenseOf<Stored>, const typename DenseOf<Stored>::View& view, Index first, Index count) {
     prefetch(view.values + first, count);
+}
+
+inline void prefetch_run(Int8, const Int8::View& view, Index first, Index count) {
+    prefetch(view.codes + first, count);
 }
 
 template <FourBitCodes Codes, int Block, Scales Kept>
@@ -73,6 +95,7 @@ public:
             Codec codec{{nullptr, rows, cols, cols}};
             codec.memory_ = memory;
             codec.decode_ = &decode_as<S>;
+            codec.dot_rows_ = &dot_rows_as<S>;
             return codec;
         }
     }
@@ -96,6 +119,12 @@ public:
         for (Index i = 0; i < out.rows; ++i) std::copy_n(values[i], out.cols, out[i]);
     }
 
+    /// out[i] = x · row (first + i), with nothing decoded to memory.
+    void dot_rows(Index first, Index count, const T* x, T* out) const {
+        if (dot_rows_ != nullptr) return dot_rows_(*this, first, count, x, out);
+        for (Index i = 0; i < count; ++i) out[i] = dot(matrix_[first + i], x, cols());
+    }
+
 private:
     template <StoragePolicy S>
     [[gnu::flatten]] static void decode_as(const Codec& codec, Index row, Index col, View<T> out) {
@@ -105,22 +134,34 @@ private:
             const Index start = (row + i) * codec.cols() + col;
             // Callers work down the rows, in steps too long and runs too short for the processor to foresee.
             if (row + i + out.rows < codec.rows()) prefetch_run(S{}, view, start + out.rows * codec.cols(), out.cols);
-            for (Index done = 0; done < out.cols;) {
-                const Index count = std::min(out.cols - done, group - (start + done) % group);
-                // Spelling out the whole group's size lets the compiler unroll and vectorize the usual case.
-                if (count == group) {
-                    decode_run(S{}, view, (start + done) / group * group, group, out[i] + done);
-                } else {
-                    decode_run(S{}, view, start + done, count, out[i] + done);
-                }
-                done += count;
-            }
+            for_runs(start, out.cols, group, [&](Index first, Index count, Index done) {
+                stream_run<T>(S{}, view, first, count,
+                              [to = out[i] + done](auto at, Simd<T> values) { at.store(to, values); });
+            });
+        }
+    }
+
+    template <StoragePolicy S>
+    [[gnu::flatten]] static void dot_rows_as(const Codec& codec, Index row, Index rows, const T* x, T* out) {
+        const typename S::View view = S::view(codec.memory_, codec.rows(), codec.cols());
+        for (Index i = 0; i < rows; ++i) {
+            constexpr Index ahead = 4096;  // elements; memory is slower to answer than these loops are to ask
+            const bool more = (row + i + 1) * codec.cols() + ahead <= codec.rows() * codec.cols();
+            Interleaved<T> total;
+            for_runs((row + i) * codec.cols(), codec.cols(), S::group(codec.cols()),
+                     [&](Index first, Index count, Index done) {
+                         if (more) prefetch_run(S{}, view, first + ahead, count);
+                         stream_run<T>(S{}, view, first, count,
+                                       [&](auto at, Simd<T> values) { total.add_product(values, at.load(x + done)); });
+                     });
+            out[i] = total.sum();
         }
     }
 
     View<const T> matrix_;
     std::byte* memory_ = nullptr;
     void (*decode_)(const Codec&, Index, Index, View<T>) = nullptr;
+    void (*dot_rows_)(const Codec&, Index, Index, const T*, T*) = nullptr;
 };
 
 }  // namespace GRAFT_ISA

@@ -13,6 +13,7 @@ template <std::floating_point T>
 struct WholeVector {
     Index first;
 
+    WholeVector moved(Index by) const { return {first + by}; }
     Simd<T> load(const T* row, T = 0) const { return Simd<T>::load(row + first); }
     void store(T* row, Simd<T> value) const { value.store(row + first); }
 };
@@ -21,6 +22,8 @@ template <std::floating_point T>
 struct ShortVector {
     Index first;
     Index count;
+
+    ShortVector moved(Index by) const { return {first + by, count}; }
 
     [[gnu::noinline]] Simd<T> load(const T* row, T padding = 0) const {
         T lanes[Simd<T>::width];
@@ -47,13 +50,30 @@ template <std::floating_point T, class Body>
 template <std::semiregular T>
 void prefetch(const T* values, Index count) {
     constexpr Index line = 64 / sizeof(T);
-    for (Index i = 0; i < count + line - 1; i += line) __builtin_prefetch(values + std::min(i, count - 1), 0, 2);
+    for (Index i = 0; i < count; i += line) __builtin_prefetch(values + i, 0, 2);
+
+    __builtin_prefetch(values + count, 0, 2);  // the run may straddle one more line
 }
+
+/// A sum of products in four parts that take turns, so that no addition waits for the one before.
+template <std::floating_point T>
+class Interleaved {
+public:
+    void add_product(Simd<T> x, Simd<T> y) {
+        const Simd<T> newest = fma(x, y, a_);
+        a_ = b_, b_ = c_, c_ = d_, d_ = newest;
+    }
+
+    T sum() const { return ((a_ + b_) + (c_ + d_)).sum(); }
+
+private:
+    Simd<T> a_{0}, b_{0}, c_{0}, d_{0};
+};
 
 template <std::floating_point T>
 T dot(const T* a, const T* b, Index count) {
-    Simd<T> total(0);
-    for_vectors<T>(count, [&](auto at) { total = fma(at.load(a), at.load(b), total); });
+    Interleaved<T> total;
+    for_vectors<T>(count, [&](auto at) { total.add_product(at.load(a), at.load(b)); });
     return total.sum();
 }
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <span>
 
-#include <graft/kernels/cpu/pack.hpp>
+#include <graft/kernels/cpu/byte_product.hpp>
 
 namespace graft::cpu {
 inline namespace GRAFT_ISA {
@@ -21,6 +21,7 @@ struct Term {
     Index first_col;
     T scale;
     Write write;
+    View<const RowGroup> bytes{};  // a, rounded; if given, the product runs on integers, and its scale must be 1
 
     Index depth() const { return transpose_b ? b.cols() : b.rows(); }
     Index cols() const { return transpose_b ? b.rows() : b.cols(); }
@@ -39,34 +40,19 @@ struct Blocking {
     static constexpr Index unpacked_rows = 64;
 
     static constexpr Index packed_size = depth * cols;
-    static constexpr Index scratch_bytes = (packed_size + staged_rows<T> * std::max(depth, cols)) * sizeof(T);
+    static constexpr Index scratch_bytes =
+        std::max((packed_size + staged_rows<T> * std::max(depth, cols)) * sizeof(T), sizeof(ByteScratch<cols>));
 };
 
-/// c = scale · a · bᵀ for a few rows of a: each weight is decoded into the first-level cache and used at once.
+/// c = scale · a · bᵀ for a few rows of a: each weight goes from its storage straight into a dot product.
 template <std::floating_point T>
-void multiply_few_rows(View<T> c, Strided<T> a, const Term<T>& term, Index first_col, T* staging) {
-    constexpr int together = 4;  // independent sums, to hide the latency of each
-    for (Index col = 0; col < c.cols; col += together) {
-        const Index count = std::min<Index>(together, c.cols - col);
-        for (Index k = 0; k < term.depth(); k += Blocking<T>::depth) {
-            const Index depth = std::min(Blocking<T>::depth, term.depth() - k);
-            const View<const T> b = term.b.read(first_col + col, k, {staging, count, depth, Blocking<T>::depth});
-            const T* b_rows[together];
-            for (Index j = 0; j < together; ++j) b_rows[j] = b[std::min(j, count - 1)];
-            for (Index row = 0; row < c.rows; ++row) {
-                const T* a_row = a.from(row, k).data;
-                Simd<T> sums[together]{Simd<T>(0), Simd<T>(0), Simd<T>(0), Simd<T>(0)};
-                for_vectors<T>(depth, [&](auto at) {
-                    const Simd<T> a_values = at.load(a_row);
-#pragma GCC unroll 4
-                    for (int j = 0; j < together; ++j) sums[j] = fma(a_values, at.load(b_rows[j]), sums[j]);
-                });
-                const T totals[together]{sums[0].sum(), sums[1].sum(), sums[2].sum(), sums[3].sum()};
-                const bool add = k > 0 || term.write == Write::add;
-                for (Index j = 0; j < count; ++j)
-                    c[row][col + j] = term.scale * totals[j] + (add ? c[row][col + j] : 0);
-            }
-        }
+void multiply_few_rows(View<T> c, Strided<T> a, const Term<T>& term, Index first_col, T* dots) {
+    for (Index row = 0; row < c.rows; ++row) {
+        term.b.dot_rows(first_col, c.cols, a.from(row, 0).data, dots);
+        for_vectors<T>(c.cols, [&](auto at) {
+            at.store(c[row],
+                     fma(at.load(dots), Simd<T>(term.scale), term.write == Write::add ? at.load(c[row]) : Simd<T>(0)));
+        });
     }
 }
 
@@ -82,6 +68,13 @@ void multiply_term(View<T> result, const Term<T>& term, Range rows, Range cols, 
     }
     if (term.transpose_b && a.depth_step == 1 && result.rows <= Block::few_rows) {
         return multiply_few_rows(c, a, term, cols.first, scratch);
+    }
+
+    if constexpr (ByteDot::available && std::same_as<T, float>) {
+        if (term.bytes) {
+            return multiply_bytes(c, term.bytes.row_range(rows.first, rows.count), term.b, term.transpose_b, cols,
+                                  term.write, *reinterpret_cast<ByteScratch<Block::cols>*>(scratch));
+        }
     }
 
     const bool in_place = term.b.dense() && !term.transpose_b && cols.count % Simd<T>::width == 0 &&

@@ -1,5 +1,5 @@
-// One vector type for AVX2, AVX-512, NEON and whatever else Eigen knows. No other file names Eigen's packets or an
-// instruction set.
+// One vector type for AVX2, AVX-512, NEON and whatever else Eigen knows. Only this file and simd_bytes.hpp name Eigen's
+// packets or an instruction set.
 #pragma once
 
 #pragma GCC diagnostic push
@@ -132,35 +132,54 @@ private:
     }
 };
 
-/// Looks up a vector's worth of 4-bit codes, the high half of each byte first, in a table of 16 floats. Eigen has
-/// no table lookup, so this is the one operation written for each instruction set.
-inline Simd<float> lookup_nibbles(const std::uint8_t* codes, const float* table) {
-    [[maybe_unused]] const auto word = [&](Index index) {
-        std::int32_t bits = 0;
-        std::memcpy(&bits, codes + 4 * index, sizeof bits);
-        return bits;
-    };
+/// 16 floats, all multiplied by one scale, in which to look up 4-bit codes. Eigen has no table lookup.
+class NibbleTable {
+public:
+    NibbleTable(const float* values, float scale) {
+#pragma GCC unroll 4
+        for (int i = 0; i < parts; ++i) part_[i] = V::load(values + i * V::width) * V(scale);
+    }
+
+    /// A vector's worth of codes, the high half of each byte first.
+    Simd<float> operator()(const std::uint8_t* codes) const {
 #if defined(EIGEN_VECTORIZE_AVX512)
-    const __m512i words = _mm512_mask_set1_epi32(_mm512_set1_epi32(word(0)), 0xff00, word(1));
-    const __m512i shifts = _mm512_setr_epi32(4, 0, 12, 8, 20, 16, 28, 24, 4, 0, 12, 8, 20, 16, 28, 24);
-    return Simd<float>::of(_mm512_permutexvar_ps(_mm512_srlv_epi32(words, shifts), _mm512_loadu_ps(table)));
+        const __m512i words = _mm512_mask_set1_epi32(_mm512_set1_epi32(word(codes)), 0xff00, word(codes + 4));
+        const __m512i shifts = _mm512_setr_epi32(4, 0, 12, 8, 20, 16, 28, 24, 4, 0, 12, 8, 20, 16, 28, 24);
+        return V::of(_mm512_permutexvar_ps(_mm512_srlv_epi32(words, shifts), part_[0].packet));
 #elif defined(EIGEN_VECTORIZE_AVX2)
-    const __m256i index = _mm256_srlv_epi32(_mm256_set1_epi32(word(0)), _mm256_setr_epi32(4, 0, 12, 8, 20, 16, 28, 24));
-    const __m256 low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), index);
-    const __m256 high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), index);
-    return Simd<float>::of(_mm256_blendv_ps(low, high, _mm256_castsi256_ps(_mm256_slli_epi32(index, 28))));
+        const __m256i index =
+            _mm256_srlv_epi32(_mm256_set1_epi32(word(codes)), _mm256_setr_epi32(4, 0, 12, 8, 20, 16, 28, 24));
+        const __m256 low = _mm256_permutevar8x32_ps(part_[0].packet, index);
+        const __m256 high = _mm256_permutevar8x32_ps(part_[1].packet, index);
+        return V::of(_mm256_blendv_ps(low, high, _mm256_castsi256_ps(_mm256_slli_epi32(index, 28))));
 #elif defined(__aarch64__) && defined(EIGEN_VECTORIZE_NEON)
-    const uint32x4_t pair = vdupq_n_u32(codes[0] | codes[1] << 8);
-    const uint32x4_t index = vandq_u32(vshlq_u32(pair, int32x4_t{-4, 0, -12, -8}), vdupq_n_u32(15));
-    const uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), index, 0x04040404);
-    const uint8x16x4_t entries = vld1q_u8_x4(reinterpret_cast<const std::uint8_t*>(table));
-    return Simd<float>::of(vreinterpretq_f32_u8(vqtbl4q_u8(entries, vreinterpretq_u8_u32(bytes))));
+        const uint32x4_t pair = vdupq_n_u32(codes[0] | codes[1] << 8);
+        const uint32x4_t index = vandq_u32(vshlq_u32(pair, int32x4_t{-4, 0, -12, -8}), vdupq_n_u32(15));
+        const uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), index, 0x04040404);
+        const auto entries = [&](int i) { return vreinterpretq_u8_f32(part_[i].packet); };
+        const uint8x16x4_t table{{entries(0), entries(1), entries(2), entries(3)}};
+        return V::of(vreinterpretq_f32_u8(vqtbl4q_u8(table, vreinterpretq_u8_u32(bytes))));
 #else
-    float lanes[Simd<float>::width];
-    for (int i = 0; i < Simd<float>::width; ++i) lanes[i] = table[(codes[i / 2] >> (i % 2 == 0 ? 4 : 0)) & 15];
-    return Simd<float>::load(lanes);
+        float table[16];
+        float lanes[V::width];
+        for (int i = 0; i < parts; ++i) part_[i].store(table + i * V::width);
+        for (int i = 0; i < V::width; ++i) lanes[i] = table[(codes[i / 2] >> (i % 2 == 0 ? 4 : 0)) & 15];
+        return V::load(lanes);
 #endif
-}
+    }
+
+private:
+    using V = Simd<float>;
+    static constexpr int parts = 16 / V::width;
+
+    static std::int32_t word(const std::uint8_t* bytes) {
+        std::int32_t bits = 0;
+        std::memcpy(&bits, bytes, sizeof bits);
+        return bits;
+    }
+
+    V part_[parts];
+};
 
 }  // namespace GRAFT_ISA
 }  // namespace graft::cpu

@@ -48,6 +48,11 @@ struct Panels {
 
 enum class Write { replace, add };
 
+template <std::floating_point T>
+void write_rows(View<T> to, Input<T> from, Write write) {
+    for (Index i = 0; i < to.rows; ++i) (write == Write::add ? add_row<T> : copy_row<T>)(to[i], from[i], to.cols);
+}
+
 /// One tile: Tile::rows rows of `Vectors` whole vectors. Where a has fewer rows, its last stands in for the rest.
 template <int Vectors, std::floating_point T>
 [[gnu::always_inline]] inline void multiply_tile(T* c, Index c_stride, Strided<T> a, Index a_rows, Panels<T> b, T scale,
@@ -100,7 +105,7 @@ template <int Vectors, std::floating_point T>
                                           Write write) {
     T edge[Tile<T>::rows][Vectors * Simd<T>::width];
     multiply_tile<Vectors>(edge[0], std::ssize(edge[0]), a, c.rows, b, scale, Write::replace);
-    for (Index i = 0; i < c.rows; ++i) (write == Write::add ? add_row<T> : copy_row<T>)(c[i], edge[i], c.cols);
+    write_rows<T>(c, {edge[0], c.rows, c.cols, std::ssize(edge[0])}, write);
 }
 
 /// Picks the narrowest tile that covers c.

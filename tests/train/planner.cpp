@@ -16,6 +16,7 @@ struct PlannedJob {
     TrainerOptions options{.batch = 4};
     Index length = 70;
     Index per_step = 12;
+    CpuOptions cpu_options{.threads = 2};
 
     void adapt(Module auto& model) const {
         Rng rng;
@@ -30,8 +31,8 @@ struct PlannedJob {
             NoWeights nothing;
             return DryDecoder{dry, config, nothing, storage};
         };
-        return Planner<DryDecoder>{{dry_cpu({.threads = 2}), build, [this](DryDecoder& model) { adapt(model); },
-                                    options, example(length), per_step}};
+        return Planner<DryDecoder>{{dry_cpu(cpu_options), build, [this](DryDecoder& model) { adapt(model); }, options,
+                                    example(length), per_step}};
     }
 
     struct Outcome {
@@ -41,7 +42,7 @@ struct PlannedJob {
 
     /// Runs for real, on examples whose lengths `next_length` gives.
     Outcome run(const Forecast& forecast, int steps, auto next_length) const {
-        Cpu<> cpu{{.threads = 2}};
+        Cpu<> cpu{cpu_options};
         cpu.reserve(Index{1} << 28);
         RandomWeights weights;
         AnyDecoder model{cpu, config, weights, storage};
@@ -70,6 +71,7 @@ TEST_CASE("a forecast is the real peak to the byte, whatever the storage, method
     const AdapterOptions dora{.rank = 9, .dropout = 0.1, .method = Method::dora};
     const std::vector<PlannedJob> jobs{
         {},
+        {.cpu_options = {.threads = 3, .int8 = cpu::ByteDot::available}},
         {.storage = {Kind::int8},
          .adapter = dora,
          .targets = {"embed_tokens", "v_proj", "down_proj", "lm_head"},

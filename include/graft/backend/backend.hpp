@@ -27,6 +27,7 @@ struct ProjectionPart {
     View<const T> low{};
     View<const Accum> factor{};
     double scale = 1;
+    bool frozen = false;  // a backend may run the product with W in 8 bits, if it was asked to
 };
 
 /// Moving bytes, and element-wise arithmetic.

@@ -121,26 +121,30 @@ public:
     void product_diagonal(T* out, Input<T> a, Input<T> b) { cpu::product_diagonal(team(), out, a, b); }
 
     void project(View<T> y, Input<T> x, std::span<const Part> parts) {
-        terms_.clear();
+        Terms terms{heap().resource()};
+        const Rounded rounded = round_if(std::ranges::any_of(parts, &Part::frozen), x);
         Index col = 0;
         for (const Part& part : parts) {
-            terms_.push_back({Strided::of(x), part.weight, true, col, 1, Write::replace});
-            add_low_rank_term(part, true, col);
+            terms.push_back({Strided::of(x), part.weight, true, col, 1, Write::replace});
+            if (part.frozen) terms.back().bytes = rounded.groups;
+            if (part.low) terms.push_back(low_rank_term(part, true, col));
             col += part.weight.rows();
         }
-        multiply(y, terms_);
+        multiply(y, terms);
     }
 
     void project_back(View<T> dx, Input<T> dy, std::span<const Part> parts) {
-        terms_.clear();
+        Terms terms{heap().resource()};
+        std::pmr::vector<Rounded> rounded{heap().resource()};
         Index col = 0;
         for (const Part& part : parts) {
-            const Write write = terms_.empty() ? Write::replace : Write::add;
-            terms_.push_back({Strided::of(dy).from(0, col), part.weight, false, 0, 1, write});
-            add_low_rank_term(part, false, 0);
-            col += part.weight.rows();
+            const Input<T> own = dy.col_range(col, part.weight.rows());
+            terms.push_back({Strided::of(own), part.weight, false, 0, 1, col == 0 ? Write::replace : Write::add,
+                             rounded.emplace_back(round_if(part.frozen, own)).groups});
+            if (part.low) terms.push_back(low_rank_term(part, false, 0));
+            col += own.cols;
         }
-        multiply(dx, terms_);
+        multiply(dx, terms);
     }
 
     void finish(View<T> out, Input<T> residual, const Affine<T, T>& x) {
@@ -223,12 +227,27 @@ public:
 private:
     using Strided = cpu::Strided<T>;
     using Term = cpu::Term<T>;
+    using Terms = std::pmr::vector<Term>;
     using Write = cpu::Write;
 
-    void add_low_rank_term(const Part& part, bool transposed, Index col) {
-        if (!part.low) return;
-        terms_.push_back(
-            {Strided::of(part.low), Codec{part.factor}, transposed, col, static_cast<T>(part.scale), Write::add});
+    struct Rounded {
+        Ref<Buffer> memory;
+        View<cpu::RowGroup> groups{};
+    };
+
+    Rounded round_if(bool frozen, Input<T> a) {
+        Rounded rounded{workspace_.rounded_input(frozen, a.rows, a.cols)};
+        if constexpr (std::same_as<T, float>) {
+            if (!rounded.memory) return rounded;
+            const Index groups = ceil_div(a.cols, cpu::byte_group);
+            rounded.groups = {reinterpret_cast<cpu::RowGroup*>(rounded.memory->data()), a.rows, groups, groups};
+            cpu::quantize_rows(team(), rounded.groups, a);
+        }
+        return rounded;
+    }
+
+    static Term low_rank_term(const Part& part, bool transposed, Index col) {
+        return {Strided::of(part.low), Codec{part.factor}, transposed, col, static_cast<T>(part.scale), Write::add};
     }
 
     void multiply(View<T> out, std::span<const Term> terms) { cpu::multiply(workspace_.for_products(), out, terms); }
@@ -236,7 +255,6 @@ private:
     const cpu::Team& team() const { return workspace_.team(); }
 
     CpuWorkspace<T> workspace_;
-    std::vector<Term> terms_;
 };
 
 }  // namespace GRAFT_ISA

@@ -13,6 +13,8 @@ struct CpuOptions {
 
     /// 0 takes OMP_NUM_THREADS where that is set, and else every core that the process may use.
     int threads = 0;
+    /// Runs the products with frozen weights on integer instructions. They are then accurate to about 1%.
+    bool int8 = false;
 
     int settled_threads() const {
         require(threads >= 0 && threads <= max_threads, "the number of threads must be from 1 to ", max_threads,
@@ -31,7 +33,14 @@ public:
     static constexpr Index loss_chunk_bytes = Index{48} << 20;
 
     CpuWorkspace(Runtime& memory, const CpuOptions& options)
-        : memory_(memory), workers_(options.settled_threads()), team_{&workers_, options.settled_threads()} {}
+        : memory_(memory),
+          workers_(options.settled_threads()),
+          team_{&workers_, options.settled_threads()},
+          int8_(options.int8) {
+        require(!int8_ || std::same_as<T, float>, "8-bit products are for Cpu<float>");
+        require(!int8_ || cpu::ByteDot::available,
+                "8-bit products need AVX2 or Arm's dot-product instructions, which this processor or this build lacks");
+    }
 
     /// For a kernel that needs no scratch.
     const cpu::Team& team() const { return team_; }
@@ -40,6 +49,13 @@ public:
     const cpu::Team& for_column_sums(Index cols) { return with(cpu::column_sum_bytes<T>(cols)); }
     const cpu::Team& for_attention(const AttentionShape& shape) {
         return with(cpu::QueryPanel<T>::scratch_bytes(shape));
+    }
+
+    /// Room for the left operand of a product in 8 bits; none if that product is to be exact. A few rows always are,
+    /// since their time goes on reading the weight.
+    Ref<Buffer> rounded_input(bool frozen, Index rows, Index cols) {
+        if (!int8_ || !frozen || rows <= cpu::Blocking<T>::few_rows) return {};
+        return memory_.allocate(rows * ceil_div(cols, cpu::byte_group) * Index{sizeof(cpu::RowGroup)});
     }
 
     /// Each head's own gradients of its keys and values.
@@ -60,6 +76,7 @@ private:
     Runtime& memory_;
     cpu::Workers workers_;
     cpu::Team team_;
+    bool int8_;
     Ref<Buffer> scratch_;
 };
 

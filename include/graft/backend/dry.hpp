@@ -77,18 +77,18 @@ public:
     }
 
     template <class Out>
-    void project(View<Out> out, Input<T> in, std::span<const Part> parts) {
+    void project(View<Out> out, Input<T> in, std::span<const Part> parts, bool back = false) {
         std::vector<DryPart> sizes;
         for (const Part& part : parts) {
             flops_ += 2.0 * in.rows * (part.weight.rows * part.weight.cols + part.factor.size() * (part.low ? 1 : 0));
-            sizes.push_back({part.weight.stored_as_compute, part.low.cols});
+            sizes.push_back({part.weight.stored_as_compute, part.frozen, part.weight.rows, part.low.cols});
         }
-        account([&] { return workspace_->project(size_of(out), size_of(in), sizes); });
+        account([&] { return workspace_->project(size_of(out), size_of(in), sizes, back); });
     }
 
     template <class Out>
     void project_back(View<Out> dx, Input<T> dy, std::span<const Part> parts) {
-        project(dx, dy, parts);
+        project(dx, dy, parts, true);
     }
 
     void attention(View<T> out, View<Accum>, const Qkv<const T>&, const AttentionShape& shape,

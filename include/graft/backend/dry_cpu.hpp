@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include <graft/backend/cpu_workspace.hpp>
@@ -18,7 +19,16 @@ public:
         return {};
     }
 
-    Held project(DryMatrix out, DryMatrix in, std::span<const DryPart>) override { return product(out, in, {}); }
+    Held project(DryMatrix, DryMatrix in, std::span<const DryPart> parts, bool back) override {
+        Held held;
+        if (back) {
+            for (const DryPart& part : parts) held.push_back(real_.rounded_input(part.frozen, in.rows, part.outputs));
+        } else {
+            held.push_back(real_.rounded_input(std::ranges::any_of(parts, &DryPart::frozen), in.rows, in.cols));
+        }
+        real_.for_products();
+        return held;
+    }
 
     Held column_sums(Index, Index cols, int) override {
         real_.for_column_sums(cols);

@@ -20,6 +20,8 @@ struct DryMatrix {
 /// One part of a projection.
 struct DryPart {
     bool stored_as_compute = false;
+    bool frozen = false;
+    Index outputs = 0;
     Index rank = 0;
 };
 
@@ -32,7 +34,7 @@ public:
     virtual ~DryWorkspace() = default;
 
     virtual Held product(DryMatrix out, DryMatrix a, DryMatrix b) = 0;
-    virtual Held project(DryMatrix out, DryMatrix in, std::span<const DryPart> parts) = 0;
+    virtual Held project(DryMatrix out, DryMatrix in, std::span<const DryPart> parts, bool back) = 0;
     /// `sums` of the kernel's results are sums over the rows.
     virtual Held column_sums(Index rows, Index cols, int sums) = 0;
     virtual Held attention(const AttentionShape& shape, Index rows, bool backward) = 0;

@@ -78,8 +78,8 @@ public:
         reduce_rank(x);
         Parts parts = no_parts();
         for (const Branch& branch : branches_) {
-            parts.push_back(
-                {branch.weight.codec(), branch.columns_of(low_).view(), branch.b.get().view(), branch.scale});
+            parts.push_back({branch.weight.codec(), branch.columns_of(low_).view(), branch.b.get().view(), branch.scale,
+                             !branch.weight.is_parameter()});
         }
         Tensor<B> y{backend_, x.shape().with_cols(outputs_)};
         backend_.project(y.write(), x.view(), parts);
@@ -96,7 +96,8 @@ public:
         for (const Branch& branch : branches_) {
             require_unchanged(branch.weight.version(), branch.weight_version);
             const Tensor<B> riding = branch.mask ? Tensor<B>{} : branch.columns_of(d_low);
-            parts.push_back({branch.weight.codec(), riding.view(), branch.a.get().view()});
+            parts.push_back(
+                {branch.weight.codec(), riding.view(), branch.a.get().view(), 1, !branch.weight.is_parameter()});
         }
         const Tensor<B> dx = dx_.room();
         backend_.project_back(dx.write(), dy.view(), parts);

@@ -1,0 +1,83 @@
+// Dot products of bytes, four to a lane: VNNI, AVX2's pair of multiply-adds, or Arm's sdot.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include <graft/core/numbers.hpp>
+#include <graft/kernels/cpu/simd.hpp>
+
+namespace graft::cpu {
+inline namespace GRAFT_ISA {
+
+/// 32-bit integers, as many as Simd<float> has lanes.
+using Words [[gnu::vector_size(sizeof(Simd<float>))]] = std::int32_t;
+using Floats [[gnu::vector_size(sizeof(Simd<float>))]] = float;
+
+/// add(sums, a, b) adds to each lane the products of its four bytes of a and b. Those of a are signed. Those of b
+/// hold values from -b_levels to b_levels, plus b_offset, since x86 wants one operand unsigned.
+struct ByteDot {
+#if defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512VNNI__)
+    static constexpr int b_levels = 127, b_offset = 128;
+    static Words add(Words sums, Words a, Words b) {
+        return Words(_mm512_dpbusd_epi32(__m512i(sums), __m512i(b), __m512i(a)));
+    }
+#elif defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512BW__)
+    // Without VNNI, pairs are summed in 16 bits. Seven-bit values of b cannot saturate them.
+    static constexpr int b_levels = 63, b_offset = 64;
+    static Words add(Words sums, Words a, Words b) {
+        return sums + Words(_mm512_madd_epi16(_mm512_maddubs_epi16(__m512i(b), __m512i(a)), _mm512_set1_epi16(1)));
+    }
+#elif !defined(EIGEN_VECTORIZE_AVX512) && defined(__AVXVNNI__)
+    static constexpr int b_levels = 127, b_offset = 128;
+    static Words add(Words sums, Words a, Words b) {
+        return Words(_mm256_dpbusd_avx_epi32(__m256i(sums), __m256i(b), __m256i(a)));
+    }
+#elif !defined(EIGEN_VECTORIZE_AVX512) && defined(EIGEN_VECTORIZE_AVX2)
+    static constexpr int b_levels = 63, b_offset = 64;
+    static Words add(Words sums, Words a, Words b) {
+        return sums + Words(_mm256_madd_epi16(_mm256_maddubs_epi16(__m256i(b), __m256i(a)), _mm256_set1_epi16(1)));
+    }
+#elif defined(EIGEN_VECTORIZE_NEON) && defined(__ARM_FEATURE_DOTPROD)
+    static constexpr int b_levels = 127, b_offset = 0;
+    static Words add(Words sums, Words a, Words b) {
+        return Words(vdotq_s32(int32x4_t(sums), int8x16_t(a), int8x16_t(b)));
+    }
+#else
+    static constexpr int b_levels = 0, b_offset = 0;
+    static Words add(Words sums, Words a, Words b);
+#endif
+
+    static constexpr bool available = b_levels > 0;
+};
+
+inline Words load_words(const void* from) {
+    Words words;
+    std::memcpy(&words, from, sizeof words);
+    return words;
+}
+
+inline Words repeat_word(const void* from) {
+    std::int32_t word = 0;
+    std::memcpy(&word, from, sizeof word);
+    return Words{} + word;
+}
+
+inline Simd<float> to_floats(Words words) {
+    return Simd<float>::of(cast_bits<Simd<float>::Packet>(__builtin_convertvector(words, Floats)));
+}
+
+/// The nearest integers to values · factor, which must be small.
+inline Words nearest_words(Simd<float> values, Simd<float> factor) {
+    constexpr float rounder = 0x1.8p23F;  // adding it leaves the whole number in the low bits
+    return cast_bits<Words>(fma(values, factor, Simd<float>(rounder))) - cast_bits<std::int32_t>(rounder);
+}
+
+inline void store_low_bytes(std::int8_t* to, Words words) {
+    using Bytes [[gnu::vector_size(Simd<float>::width)]] = std::int8_t;
+    const Bytes bytes = __builtin_convertvector(words, Bytes);
+    std::memcpy(to, &bytes, sizeof bytes);
+}
+
+}  // namespace GRAFT_ISA
+}  // namespace graft::cpu
