@@ -7,33 +7,11 @@
 
 #include <graft/train/data_order.hpp>
 
-#include "rows.hpp"
+#include "machine.hpp"
+#include "row_tokens.hpp"
 
 namespace graft::cli {
 namespace {
-
-Example to_example(Row row, ModelFiles& model, const std::string& where) {
-    if (auto* tokens = std::get_if<Example>(&row)) return std::move(*tokens);
-    const TextFormat& format = model.text();
-    try {
-        if (const auto* text = std::get_if<TextRow>(&row)) return format.text(text->text);
-        if (const auto* pair = std::get_if<CompletionRow>(&row))
-            return format.completion(pair->prompt, pair->completion);
-        return format.chat(std::get<ChatRow>(row).messages);
-    } catch (const Error& error) {
-        raise(error.fault(), message(where, ": ", error.what()));
-    }
-}
-
-/// Counts the examples that share a trait, and remembers where the first was.
-struct Tally {
-    Index count = 0;
-    Index first_line = 0;
-
-    void add(Index line) {
-        if (count++ == 0) first_line = line;
-    }
-};
 
 /// What precedes an example's ids and labels in the spool.
 struct RecordHead {
@@ -104,37 +82,37 @@ std::uint64_t Dataset::fingerprint() const {
 }
 
 Dataset read_dataset(const std::filesystem::path& path, ModelFiles& model, const Settings& settings, Console& console) {
-    const Index seq = settings.seq;
     Dataset data;
     Tally cut;
     Tally without_target;
-    for (JsonlReader reader{path}; auto next = reader.next();) {
-        const std::string where = message(path, ", line ", next->line);
-        data.plain_text &= std::holds_alternative<TextRow>(next->row);
-        Example example = to_example(std::move(next->row), model, where);
-        for (std::vector<Token>* ids : {&example.input_ids, &example.labels}) {
-            for (const Token id : *ids) {
-                require(id < model.vocabulary(), where, ": the token id ", id, " is outside the model's vocabulary of ",
-                        model.vocabulary());
+    RowReader reader{path, settings.data_options};
+    const Index threads = settings.threads.value_or(allowed_cores());
+    for (std::vector<NumberedRow> rows; !(rows = next_rows(reader)).empty();) {
+        std::vector<Example> examples = tokenize_rows(rows, model, threads);
+        for (std::size_t i = 0; i < rows.size(); ++i) {
+            Example& example = examples[i];
+            if (std::ssize(example.input_ids) > settings.seq) {
+                cut.add(rows[i].line);
+                example.input_ids.resize(settings.seq);
+                example.labels.resize(settings.seq);
             }
+            if (example.targets() == 0) without_target.add(rows[i].line);
+            data.plain_text &= std::holds_alternative<TextRow>(rows[i].row);
+            data.add(example, rows[i].line);
         }
-        if (std::ssize(example.input_ids) > seq) {
-            cut.add(next->line);
-            example = {{example.input_ids.begin(), example.input_ids.begin() + seq},
-                       {example.labels.begin(), example.labels.begin() + seq}};
-        }
-        if (example.targets() == 0) without_target.add(next->line);
-        data.add(example, next->line);
     }
-    require(!data.empty(), path, " has no rows");
 
-    const auto report = [&](const Tally& tally, std::string_view trait) {
-        if (tally.count == 0) return;
-        console.note(path, ": ", with_commas(tally.count), " of ", counted(data.size(), "example"), ' ', trait,
-                     " (the first on line ", tally.first_line, ')');
+    const auto report = [&](const Tally& tally, const auto&... what) {
+        if (tally.count > 0) console.note(path, ": ", what..., " (the first on line ", tally.first_line, ')');
     };
-    report(cut, message("cut to --seq ", seq));
-    report(without_target, "left with no target token, and not used");
+    for (const auto& [reason, tally] : reader.left_out()) {
+        report(tally, "left out ", counted(tally.count, "row"), ' ', reason);
+    }
+    report(reader.unused_system(), "a column named system is no system message unless --system '{system}' says so");
+    require(!data.empty(), path, " has no rows");
+    const std::string of_all = " of " + counted(data.size(), "example");
+    report(cut, with_commas(cut.count), of_all, " cut to --seq ", settings.seq);
+    report(without_target, with_commas(without_target.count), of_all, " left with no target token, and not used");
     return data;
 }
 

@@ -1,13 +1,49 @@
+#include <array>
+#include <set>
+
+#include "row_tokens.hpp"
 #include "setup.hpp"
+#include "strings.hpp"
 #include "verbs.hpp"
 
 namespace graft::cli {
+namespace {
+
+/// --prompt is the value of the formats' one column, or a JSON object that has each of several.
+nlohmann::json prompt_columns(const std::string& prompt, const FormatString& user, const FormatString& system) {
+    std::set<std::string> names;
+    for (const FormatString* format : {&user, &system}) {
+        for (const std::string& column : format->columns()) names.insert(column_key(column));
+    }
+    if (names.size() == 1) return {{*names.begin(), prompt}};
+    require(trim(prompt).starts_with('{'), "--prompt must be a JSON object with ",
+            quote_names(Names{names.begin(), names.end()}),
+            ", which --prompt-format and --system name; with both set to '', it is taken as it is");
+    return parse_json(prompt, "--prompt", RepeatedKeys::refuse);
+}
+
+std::vector<Token> prompt_tokens(const Settings& settings, const TextFormat& format) {
+    const DataOptions& given = settings.data_options;
+    utf8::require_valid(given.prompt, "--prompt");
+    const auto user = FormatString::column_or_format(settings.prompt_format.empty() ? "prompt" : settings.prompt_format,
+                                                     "--prompt-format");
+    const FormatString system{given.system, "--system"};
+    const nlohmann::json columns = prompt_columns(given.prompt, user, system);
+    const RowFields fields{columns, "--prompt"};
+    const auto value_of = [&](const std::string& column) { return fields.scalar(column); };
+
+    const std::array turns{Message{"system", system.fill(value_of)}, Message{"user", user.fill(value_of)}};
+    if (turns[0].content.empty()) return format.prompt(turns[1].content);
+    require_system_role(format);
+    return format.prompt(turns);
+}
+
+}  // namespace
 
 void run_generate(const Settings& settings, Console& console) {
     ModelFiles model{settings};
     const TextFormat& format = model.text();
-    utf8::require_valid(settings.prompt, "--prompt");
-    const std::vector<Token> prompt = format.prompt(settings.prompt);
+    const std::vector<Token> prompt = prompt_tokens(settings, format);
     require(!prompt.empty(), "--prompt is empty, and the model has no start token to begin from");
 
     GenerateOptions options{settings.max_tokens, model.stop_tokens(), settings.sampling};

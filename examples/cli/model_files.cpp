@@ -7,7 +7,7 @@ namespace graft::cli {
 
 ModelFiles::ModelFiles(const Settings& settings)
     : name_(settings.model),
-      chat_(!settings.no_chat),
+      text_options_{.chat = !settings.no_chat, .date = settings.date},
       folder_(resolve_model(name_, needs_)),
       vocabulary_(ModelConfig{folder_}.decoder().vocabulary) {}
 
@@ -24,7 +24,7 @@ const TextFormat& ModelFiles::text() {
     if (!text_) {
         needs_.tokenizer = true;
         folder_ = resolve_model(name_, needs_);
-        text_.emplace(folder_, TextFormat::Options{.chat = chat_});
+        text_.emplace(folder_, text_options_);
     }
     return *text_;
 }

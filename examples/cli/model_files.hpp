@@ -32,7 +32,7 @@ public:
 
 private:
     std::string name_;
-    bool chat_;
+    TextFormat::Options text_options_;
     Needs needs_;
     std::filesystem::path folder_;
     Index vocabulary_;

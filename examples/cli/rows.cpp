@@ -3,79 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <iterator>
 #include <utility>
 
-#include <graft/io/json.hpp>
+#include <graft/text/utf8.hpp>
 
 #include "strings.hpp"
 
 namespace graft::cli {
 namespace {
-
-/// A value as an error shows it: a number in full, and anything longer by its type.
-std::string describe_value(const nlohmann::json& value) {
-    if (value.is_number() || value.is_boolean() || value.is_null()) return value.dump();
-    return value.is_string() ? "a string" : value.is_array() ? "a list" : "an object";
-}
-
-/// The keys of a row or of a message, whatever their letter case. A null value counts as no value.
-class RowFields {
-public:
-    RowFields(const nlohmann::json& object, std::string_view where) : object_(object), where_(where) {
-        if (!object.is_object()) refuse("expected a JSON object, not ", describe_value(object));
-    }
-
-    const nlohmann::json* find(std::string_view name) const {
-        const nlohmann::json* found = nullptr;
-        for (const auto& [key, value] : object_.get_ref<const nlohmann::json::object_t&>()) {
-            if (value.is_null() || lower_case(trim(key)) != name) continue;
-            if (found != nullptr) refuse("two keys both spell \"", name, "\"");
-            found = &value;
-        }
-        return found;
-    }
-    bool has(std::string_view name) const { return find(name) != nullptr; }
-
-    std::string string(std::string_view name) const {
-        const auto& value = at(name);
-        if (!value.is_string()) refuse('"', name, "\" must be a string, not ", describe_value(value));
-        return value.get<std::string>();
-    }
-
-    const nlohmann::json& list(std::string_view name) const {
-        const auto& value = at(name);
-        if (!value.is_array()) refuse('"', name, "\" must be a list, not ", describe_value(value));
-        if (value.empty()) refuse('"', name, "\" is empty");
-        return value;
-    }
-
-    /// The first few keys that have a value.
-    std::string keys() const {
-        std::string text;
-        for (const auto& [key, value] : object_.get_ref<const nlohmann::json::object_t&>()) {
-            if (text.size() > 200) return text + ", ...";
-            if (!value.is_null()) text += message(text.empty() ? "\"" : ", \"", key.substr(0, 100), '"');
-        }
-        return text.empty() ? "no values" : text;
-    }
-
-    std::string_view where() const { return where_; }
-
-    template <Printable... Parts>
-    [[noreturn]] void refuse(const Parts&... parts) const {
-        fail(where_, ": ", parts...);
-    }
-
-private:
-    const nlohmann::json& at(std::string_view name) const {
-        const auto* value = find(name);
-        if (value == nullptr) refuse('"', name, "\" is missing or null");
-        return *value;
-    }
-
-    const nlohmann::json& object_;
-    std::string_view where_;
-};
 
 Message parse_message(const RowFields& fields) {
     // Under any other role, such as "gpt", a turn would silently not be trained on.
@@ -145,28 +81,89 @@ std::string_view row_kind(const RowFields& fields) {
 
 }  // namespace
 
-Row parse_row(const nlohmann::json& object, std::string_view where) {
-    const RowFields fields{object, where};
-    const std::string_view kind = row_kind(fields);
-    if (kind == "text") return TextRow{fields.string("text")};
-    if (kind == "completion") return CompletionRow{fields.string("prompt"), fields.string("completion")};
+RowReader::Part::Part(std::string_view part, std::string_view flag_value) : name(part) {
+    if (!flag_value.empty()) format = FormatString::column_or_format(flag_value, message("--", name));
+}
+
+std::string RowReader::Part::of(const RowFields& fields) const {
+    return format ? format->fill([&](const std::string& column) { return fields.scalar(column); })
+                  : fields.string(name);
+}
+
+RowReader::RowReader(const std::filesystem::path& path, const DataOptions& options)
+    : text_("text", options.text),
+      prompt_("prompt", options.prompt),
+      completion_("completion", options.completion),
+      label_("label", options.label) {
+    require(!(text_.format || label_.format) || !(prompt_.format || completion_.format),
+            "give either --text and --label, or --prompt and --completion");
+    if (!options.system.empty()) system_.emplace(options.system, "--system");
+    for (const std::string& name : options.columns) utf8::require_valid(name, "--columns");
+    records_ = open_records(path, options, wanted_columns());
+}
+
+std::optional<NumberedRow> RowReader::next() {
+    while (const auto record = records_->next(left_out_)) {
+        const RowFields fields{record->columns, record->where};
+        const std::string_view kind = chosen_kind().empty() ? row_kind(fields) : chosen_kind();
+        if (!system_ && fields.has("system")) unused_system_.add(record->line);
+        Row row = with_system_message(parse(fields, kind), fields);
+
+        const auto is_empty = [&](const Part* part) {
+            return std::ranges::all_of(part->columns(), [&](const auto& name) { return fields.string(name).empty(); });
+        };
+        const Parts parts = record->from_table ? parts_of(kind) : Parts{};
+        const auto empty = std::ranges::find_if(parts, is_empty);
+        if (empty == parts.end()) return NumberedRow{record->line, record->where, std::move(row)};
+        left_out_[message("with an empty ", (*empty)->name)].add(record->line);
+    }
+    return std::nullopt;
+}
+
+std::string_view RowReader::chosen_kind() const {
+    return label_.format ? "label" : text_.format ? "text" : prompt_.format || completion_.format ? "completion" : "";
+}
+
+RowReader::Parts RowReader::parts_of(std::string_view kind) const {
+    if (kind == "label") return {&text_, &label_};
+    return kind == "text" ? Parts{&text_} : Parts{&prompt_, &completion_};
+}
+
+std::vector<Names> RowReader::wanted_columns() const {
+    std::vector<Names> wanted;
+    for (const std::string_view kind : {"completion", "text", "label"}) {
+        if (chosen_kind().empty() ? kind == "label" : kind != chosen_kind()) continue;
+        Names& names = wanted.emplace_back();
+        for (const Part* part : parts_of(kind)) std::ranges::copy(part->columns(), std::back_inserter(names));
+    }
+    return wanted;
+}
+
+Row RowReader::parse(const RowFields& fields, std::string_view kind) const {
+    if (kind == "text") return TextRow{text_.of(fields)};
+    if (kind == "completion") return CompletionRow{prompt_.of(fields), completion_.of(fields)};
+    if (kind == "label") return LabelledRow{text_.of(fields), trim(label_.of(fields))};
     if (kind == "messages") return parse_chat_row(fields);
     if (kind == "input_ids") return parse_token_row(fields);
     fields.refuse(R"(a row needs "text", "prompt" and "completion", "messages", or "input_ids", but this has )",
-                  fields.keys());
+                  fields.keys(), "; --text, or --prompt and --completion, choose other columns");
 }
 
-std::optional<NumberedRow> JsonlReader::next() {
-    while (const auto line = lines_.next()) {
-        const std::string text = trim(*line);
-        if (text.empty()) continue;
-        const std::string where = lines_.where();
-        require(!text.starts_with('[') && text != "{", where,
-                ": expected JSON Lines, with one whole object a line, not ",
-                text == "{" ? "an object spread over several" : "a JSON array");
-        return NumberedRow{lines_.number(), parse_row(parse_json(*line, where, RepeatedKeys::refuse), where)};
+Row RowReader::with_system_message(Row row, const RowFields& fields) const {
+    if (!system_) return row;
+    std::string system = system_->fill([&](const std::string& column) { return fields.scalar(column); });
+    if (system_->columns().empty() && fields.has(system)) {
+        fields.refuse("--system ", system, " could be the message or the column; write {", system, "} for the column");
     }
-    return std::nullopt;
+    if (const auto* pair = std::get_if<CompletionRow>(&row)) {
+        if (!system.empty()) row = ChatRow{{{"user", pair->prompt}, {"assistant", pair->completion}}};
+    } else if (!std::holds_alternative<ChatRow>(row)) {
+        fields.refuse("only a chat, or a prompt and a completion, can have a system message; pass --system ''");
+    }
+    if (system.empty()) return row;
+    std::vector<Message>& turns = std::get<ChatRow>(row).messages;
+    if (turns.front().role != "system") turns.insert(turns.begin(), {"system", std::move(system)});
+    return row;
 }
 
 }  // namespace graft::cli

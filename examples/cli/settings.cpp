@@ -20,6 +20,11 @@ using Choices = std::vector<std::pair<std::string_view, T>>;
 Choices<bool> choices(bool) { return {{"true", true}, {"false", false}}; }
 Choices<Method> choices(Method) { return {{"lora", Method::lora}, {"dora", Method::dora}}; }
 Choices<DeviceKind> choices(DeviceKind) { return {{"cpu", DeviceKind::cpu}, {"cuda", DeviceKind::cuda}}; }
+Choices<Quotes> choices(Quotes) { return {{"csv", Quotes::csv}, {"text", Quotes::text}}; }
+Choices<DataFormat> choices(DataFormat) {
+    using enum DataFormat;
+    return {{"json", json}, {"csv", csv}, {"tsv", tsv}, {"lines", lines}, {"paragraphs", paragraphs}};
+}
 Choices<Compute> choices(Compute) { return {{"f32", Compute::f32}, {"bf16", Compute::bf16}}; }
 Choices<AnyStorage::Kind> choices(AnyStorage::Kind) {
     using Kind = AnyStorage::Kind;
@@ -63,7 +68,8 @@ void parse_value(const Flag& flag, const Given& given, std::string& value) {
     value = given.text;
 }
 
-void parse_value(const Flag&, const Given& given, std::vector<std::string>& names) {
+void parse_value(const Flag& flag, const Given& given, std::vector<std::string>& names) {
+    if (given.text.empty() && flag.name == "columns") return;  // which undoes those of --adapter
     std::istringstream list{given.text + ','};
     for (std::string name; std::getline(list, name, ',');) {
         names.push_back(trim(name));
@@ -126,6 +132,13 @@ void fill_in(GivenFlags& flags, GivenFlags weaker) {
     for (const auto& [given, rival] : {Pair{"epochs", "steps"}, {"holdout", "eval-data"}, {"eval-data", "holdout"}}) {
         if (flags.contains(given)) weaker.erase(rival);
     }
+    const auto chooses = [&](const char* name) { return flags.contains(name) && !flags.at(name).text.empty(); };
+    if (chooses("text")) {
+        for (const char* rival : {"prompt", "completion", "system"}) weaker.erase(rival);
+    }
+    if (chooses("prompt") || chooses("completion")) {
+        for (const char* rival : {"text", "label"}) weaker.erase(rival);
+    }
     flags.merge(weaker);
 }
 
@@ -154,7 +167,9 @@ std::string to_config_file(const Settings& settings) {
     for (const Flag& flag : all_flags()) {
         if ((flag.verbs & train) == 0 || std::ranges::count(of_this_machine, flag.name) > 0) continue;
         const std::string value = show_flag(settings, flag.name);
-        if (!value.empty()) text += message(flag.name, " = ", value, '\n');
+        // An empty value that was given undoes that of --adapter.
+        if (value.empty() && !settings.given.contains(flag.name)) continue;
+        text += message(flag.name, " = ", value.empty() ? "\"\"" : value, '\n');
     }
     return text;
 }

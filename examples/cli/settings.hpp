@@ -14,6 +14,7 @@
 #include <graft/models/sampling.hpp>
 #include <graft/quant/any_storage.hpp>
 
+#include "data_options.hpp"
 #include "engine.hpp"
 
 namespace graft::cli {
@@ -44,6 +45,8 @@ using GivenFlags = std::map<std::string, Given, std::less<>>;
 
 struct Settings {
     std::string model, data, out, adapter;
+    /// For `generate`, its prompt is the user's text.
+    DataOptions data_options;
     AnyStorage::Kind base = AnyStorage::Kind::as_stored;
     AdapterOptions adapter_options;
     std::vector<std::string> targets;
@@ -61,6 +64,7 @@ struct Settings {
     Index seed = 0;
     bool no_shuffle = false;
     bool no_chat = false;
+    std::string date;
 
     std::string eval_data;
     std::optional<double> holdout;
@@ -70,7 +74,7 @@ struct Settings {
     std::optional<Index> save_every;
     bool resume = false;
 
-    std::string prompt;
+    std::string prompt_format;
     Index max_tokens = 256;
     Sampling sampling;
 
@@ -85,11 +89,25 @@ struct Settings {
     void visit(auto&& flag) {
         constexpr unsigned stepping = train | bench;
         constexpr unsigned running = stepping | eval | generate;
+        constexpr unsigned reading = train | eval | tokenize;
         constexpr unsigned all = running | tokenize;
+        DataOptions& rows = data_options;
         AdapterOptions& fresh = adapter_options;
 
         flag(Flag{"model", all, "DIR|HUB_ID", "The base model (that of --adapter)"}, model);
-        flag(Flag{"data", train | eval | tokenize, "FILE", "Examples, as JSON Lines"}, data);
+        flag(Flag{"data", reading, "FILE", "Examples, as JSON Lines, a JSON array, CSV, TSV or text"}, data);
+        flag(Flag{"data-format", reading, "json|csv|tsv|lines|paragraphs", "(by the file's extension)"}, rows.format);
+        flag(Flag{"quotes", reading, "csv|text", "Whether a table's quotes enclose cells (as the file shows)"},
+             rows.quotes);
+        flag(Flag{"columns", reading, "NAME,NAME", "The columns of a table that has no header"}, rows.columns);
+        flag(Flag{"text", reading, "TEXT", "A column, or a format such as '{title}: {body}' (text)"}, rows.text);
+        flag(Flag{"prompt", reading | generate, "TEXT",
+                  "A column or a format (prompt); for generate, the text to answer"},
+             rows.prompt);
+        flag(Flag{"completion", reading, "TEXT", "A column or a format (completion)"}, rows.completion);
+        flag(Flag{"system", reading | generate, "TEXT", "The system message, in which {name} is a column"},
+             rows.system);
+        flag(Flag{"label", reading, "TEXT", "A column or a format, for the class of each text"}, rows.label);
         flag(Flag{"out", train, "DIR", "Where the adapter is written"}, out);
         flag(Flag{"adapter", all, "DIR", "An existing adapter, to use or train further"}, adapter);
         flag(Flag{"base", running, "f32|bf16|nf4|fp4", "How frozen projections are held (as stored)"}, base);
@@ -112,13 +130,15 @@ struct Settings {
         flag(Flag{"seed", running, "N", "Decides all that is random (0)", 0, 1e18}, seed);
         flag(Flag{"no-shuffle", train, "", "Take examples in the file's order"}, no_shuffle);
         flag(Flag{"no-chat", all & ~bench, "", "Ignore the model's chat template"}, no_chat);
+        flag(Flag{"date", all & ~bench, "YYYY-MM-DD", "What a chat template writes as today's date (today)"}, date);
         flag(Flag{"eval-data", train, "FILE", "Held-out examples"}, eval_data);
         flag(Flag{"holdout", train, "SHARE", "Hold out this share of --data", 0, 1}, holdout);
         flag(Flag{"eval-every", train, "N", "Evaluate every so many steps, as well as at the end", 1}, eval_every);
         flag(Flag{"pack", stepping, "", "--batch counts rows of --seq tokens, filled with whole examples"}, pack);
         flag(Flag{"save-every", train, "N", "Steps between checkpoints (about every ten minutes)", 1}, save_every);
         flag(Flag{"resume", train, "", "Carry on from the checkpoint in --out"}, resume);
-        flag(Flag{"prompt", generate, "TEXT", "The text to answer or continue"}, prompt);
+        flag(Flag{"prompt-format", generate, "TEXT", "The format that --prompt fills (that of --adapter)"},
+             prompt_format);
         flag(Flag{"max-tokens", generate, "N", "The most tokens to generate (256)", 1}, max_tokens);
         flag(Flag{"temperature", generate, "X", "0 takes the likeliest token (0)"}, sampling.temperature);
         flag(Flag{"top-k", generate, "N", "Sample among this many tokens; 0 is all (0)"}, sampling.top_k);
@@ -126,7 +146,7 @@ struct Settings {
         flag(Flag{"device", running, "cpu|cuda", "Where to compute (a GPU if there is one)"}, device);
         flag(Flag{"compute", running, "f32|bf16", "The type of activations (f32 on a CPU, bf16 on a GPU)"}, compute);
         flag(Flag{"no-cudnn", running, "", "Use graft's own attention kernels on a GPU"}, no_cudnn);
-        flag(Flag{"threads", running, "N", "CPU threads (the cores allowed)", 1, 1024}, threads);
+        flag(Flag{"threads", all, "N", "CPU threads (the cores allowed)", 1, 1024}, threads);
         flag(Flag{"json", all, "", "Write the result as JSON"}, json);
     }
 };

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <graft/io/peft_config.hpp>
+#include <graft/text/date.hpp>
 
 #include "machine.hpp"
 
@@ -13,14 +14,15 @@ namespace graft::cli {
 namespace {
 
 constexpr std::array adapter_flags{"method", "rank", "alpha", "dropout", "rslora"};
+constexpr std::array lasting_flags{"model", "base",   "no-chat",    "date",   "columns",
+                                   "text",  "prompt", "completion", "system", "label"};
 
 /// The model, base storage and prompt format of an adapter. One that PEFT wrote names its model at most.
 GivenFlags inherited_flags(const std::filesystem::path& adapter, const PeftConfig& config, Verb verb) {
     GivenFlags flags;
     if (path_exists(adapter / settings_file)) flags = read_flags(adapter / settings_file, verb);
-    std::erase_if(flags, [](const auto& flag) {
-        return flag.first != "model" && flag.first != "base" && flag.first != "no-chat";
-    });
+    std::erase_if(flags, [](const auto& flag) { return std::ranges::count(lasting_flags, flag.first) == 0; });
+    if (verb == generate && flags.contains("prompt")) flags.emplace("prompt-format", flags.extract("prompt").mapped());
     if (!config.base_model().empty()) flags.emplace("model", Given{config.base_model(), "the adapter's base model"});
     return flags;
 }
@@ -28,10 +30,13 @@ GivenFlags inherited_flags(const std::filesystem::path& adapter, const PeftConfi
 Settings settle_with_adapter(Call call, Console& console) {
     const std::filesystem::path folder = call.flags.at("adapter").text;
     const PeftConfig config{folder};
+    const GivenFlags own = call.flags;
+    fill_in(call.flags, inherited_flags(folder, config, call.verb));
     std::string inherited;
-    for (const auto& [name, given] : inherited_flags(folder, config, call.verb)) {
-        if (!call.flags.emplace(name, given).second || given.text == "false") continue;
-        inherited += message(" --", name, given.text == "true" ? "" : ' ' + given.text);
+    for (const auto& [name, given] : call.flags) {
+        if (own.contains(name) || name == "date" || given.text.empty() || given.text == "false") continue;
+        const std::string_view quote = given.text.find_first_of(" {") == std::string::npos ? "" : "'";
+        inherited += message(" --", name, given.text == "true" ? "" : message(' ', quote, given.text, quote));
     }
     if (!inherited.empty()) console.note("as the adapter was trained:", inherited);
 
@@ -44,6 +49,13 @@ Settings settle_with_adapter(Call call, Console& console) {
                 show_flag(asked, name), ", but the adapter in ", folder, " has ", show_flag(settled, name));
     }
     return settled;
+}
+
+/// Some chat templates write the date, so a run keeps that of its first day or its tokens would change.
+std::string training_date(const Settings& settings) {
+    const auto record = std::filesystem::path{settings.out} / settings_file;
+    const GivenFlags earlier = settings.resume && path_exists(record) ? read_flags(record, train) : GivenFlags{};
+    return earlier.contains("date") ? earlier.at("date").text : today();
 }
 
 void settle_device(Settings& settings) {
@@ -99,9 +111,16 @@ Settings settle(Call call, Console& console) {
     }
 
     for (const Flag& flag : all_flags()) {
-        const bool needed = flag.name == "model" || flag.name == "data" || flag.name == "out" || flag.name == "prompt";
+        const bool needed = flag.name == "model" || flag.name == "data" || flag.name == "out" ||
+                            (flag.name == "prompt" && verb == generate);
         require(!needed || (flag.verbs & verb) == 0 || settings.given.contains(flag.name), "--", flag.name, ' ',
                 flag.value, " is needed");
+    }
+    if (verb == train && settings.date.empty()) settings.date = training_date(settings);
+    // A lone word may be a mistyped column.
+    const std::string& system = settings.data_options.system;
+    if (verb != generate && !system.empty() && system.find_first_of(" {") == std::string::npos) {
+        console.note("the system message is the text '", system, "'; a column would be written in braces");
     }
     settle_device(settings);
     return settings;

@@ -41,8 +41,6 @@ private:
             const auto line = lines_.next();
             if (!line) return false;
             rest_ = *line;
-            expect(rest_.find('\0') == std::string_view::npos, "the text has zero bytes; save it as UTF-8");
-            utf8::require_valid(rest_, lines_.where());
         }
         return true;
     }

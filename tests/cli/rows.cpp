@@ -42,7 +42,7 @@ struct Contents {
 
 Contents read(std::string_view bytes) {
     const TempFolder folder;
-    cli::JsonlReader reader{folder.write("data.jsonl", bytes)};
+    cli::RowReader reader{folder.write("data.jsonl", bytes)};
     Contents contents;
     while (const auto next = reader.next()) {
         contents.lines.push_back(next->line);
@@ -126,9 +126,9 @@ TEST_CASE("rows: a file that is not JSON Lines is refused") {
     CHECK_FAILS(read("version https://git-lfs.github.com/spec/v1\n"), "Git LFS");
 
     const TempFolder folder;
-    CHECK_FAILS(cli::JsonlReader{folder / "absent.jsonl"}, "absent.jsonl", "No such file");
+    CHECK_FAILS(cli::RowReader{folder / "absent.jsonl"}, "absent.jsonl", "No such file");
     std::filesystem::resize_file(folder.write("endless", ""), cli::max_line_bytes + 1);
-    CHECK_FAILS(cli::JsonlReader{folder / "endless"}.next(), "line 1", "limit of 64 MiB");
+    CHECK_FAILS(cli::RowReader{folder / "endless"}.next(), "line 1", "limit of 64 MiB");
 }
 
 }  // namespace graft::test::rows
