@@ -6,7 +6,7 @@
 namespace graft::test {
 
 TEST_CASE("logits and greedy tokens are those of transformers") {
-    for (const std::string base : {"llama", "mistral"}) {
+    for (const std::string base : {"llama", "mistral", "qwen2", "qwen3", "gpt2"}) {
         CAPTURE(base);
         Cpu<> cpu;
         const AnyDecoder model = TinyCase{base}.load(cpu);

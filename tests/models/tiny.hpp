@@ -11,6 +11,8 @@
 #include <graft/graft.hpp>
 #include <graft/io.hpp>
 
+#include "support/temp_folder.hpp"
+
 namespace graft::test {
 
 using AnyLinear = Adapted<Linear<AnyStorage>, AnyAdapter>;
@@ -19,6 +21,14 @@ using AnyDecoder = Decoder<AnyLinear, Adapted<Embedding<AnyStorage>, AnyAdapter>
 
 inline std::filesystem::path peer_file(const std::string& name) {
     return std::filesystem::path{GRAFT_FIXTURES} / "peer" / name;
+}
+
+/// A copy of a tiny model whose config has these fields in place of its own.
+inline void copy_peer_model(const std::string& name, const nlohmann::json& fields, const TempFolder& folder) {
+    std::filesystem::copy(peer_file(name), folder.path());
+    nlohmann::json config = read_json(folder / "config.json");
+    config.update(fields);
+    write_json(folder / "config.json", config);
 }
 
 inline std::vector<float> recorded(const std::string& name) {
@@ -56,9 +66,10 @@ struct TinyCase {
     }
 };
 
-inline const std::vector<TinyCase> adapted_cases{{"llama", "lora"},        {"llama", "dora"},
-                                                 {"llama", "lora_ends"},   {"mistral", "dora_ends"},
-                                                 {"mistral", "lora_some"}, {"llama", "dora", AnyStorage::Kind::nf4}};
+inline const std::vector<TinyCase> adapted_cases{
+    {"llama", "lora"},        {"llama", "dora"},        {"llama", "lora_ends"},
+    {"mistral", "dora_ends"}, {"mistral", "lora_some"}, {"llama", "dora", AnyStorage::Kind::nf4},
+    {"qwen2", "qwen2_lora"},  {"qwen3", "qwen3_dora"},  {"gpt2", "gpt2_dora"}};
 
 /// ‖actual − expected‖ / ‖expected‖
 template <class T, class U>

@@ -91,7 +91,7 @@ TEST_CASE("a frozen A stays as it is and is saved, and LoRA+ speeds up B alone")
     const auto moved = [&](const auto& prepare) {
         AnyDecoder model = TinyCase{"llama", "lora"}.load(cpu);
         prepare(model);
-        const LowRank<Cpu<>> term = model.backbone.layers[0].v_proj.adapter().low_rank();
+        const LowRank<Cpu<>> term = model.backbone.layers[0].v_proj->adapter().low_rank();
         const Tensor<> a = copy_as<float>(term.a);
         const Tensor<> b = copy_as<float>(term.b);
         AdamW optimizer{parameters(model), {.lr = 1e-3}};

@@ -6,11 +6,13 @@ from typing import Any
 
 import torch
 from bitsandbytes import functional as bnb
+from bitsandbytes.nn import Linear4bit, Linear8bitLt
 from peft import LoraConfig, PeftModel, get_peft_model
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedTokenizerFast
 
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REAL_GPT2 = "openai-community/gpt2"
 IGNORED = -100
 
 Example = dict[str, list[int]]  # input_ids, and unshifted labels
@@ -95,6 +97,28 @@ def used_adapter(model: torch.nn.Module, spread: float, **options: Any) -> PeftM
 
 def projections(model: torch.nn.Module) -> dict[str, torch.nn.Parameter]:
     return {name: weight for name, weight in model.named_parameters() if name.endswith("_proj.weight")}
+
+
+def save_quantized(source: Path | str, out: Path, **options: Any) -> None:
+    """A checkpoint that bitsandbytes has quantized, as transformers saves it."""
+    load(source, quantization_config=BitsAndBytesConfig(**options), device_map="cpu").save_pretrained(out)
+
+
+@torch.no_grad()
+def dequantized(folder: Path, source: Path | str) -> torch.nn.Module:
+    """The source's model with the values that a quantized checkpoint of it stands for, since int8's own product also
+    rounds its inputs."""
+    model = load(source)
+    for name, layer in load(folder, device_map="cpu").named_modules():
+        if isinstance(layer, Linear4bit):
+            values = bnb.dequantize_4bit(layer.weight.data, layer.weight.quant_state)
+        elif isinstance(layer, Linear8bitLt):
+            values = bnb.int8_vectorwise_dequant(layer.weight.data, layer.weight.SCB)
+        else:
+            continue
+        plain = model.get_submodule(name)
+        plain.weight.copy_(values if isinstance(plain, torch.nn.Linear) else values.T)
+    return model
 
 
 def quantized(weight: torch.Tensor, kind: str, nested: bool) -> torch.Tensor:

@@ -23,9 +23,13 @@ TEXTS = [
 ]
 
 
+def download(name):
+    return snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
+
+
 @pytest.fixture(scope="module")
 def folder():
-    return snapshot_download(peer.REAL_MODEL, allow_patterns=["*.json", "*.safetensors"])
+    return download(peer.REAL_MODEL)
 
 
 @pytest.fixture(scope="module")

@@ -36,9 +36,17 @@ TEMPLATES = [
 
 
 def tokenize(model, rows, tmp_path):
+    # The command takes only the folder of a model that it supports.
+    folder = tmp_path / "model"
+    folder.mkdir()
+    for path in [*model.glob("*.json"), *model.glob("*.jinja")]:
+        shutil.copyfile(path, folder / path.name)
+    config = json.loads((folder / "config.json").read_text()) if (folder / "config.json").exists() else {}
+    stand_in = {"model_type": "llama", "vocab_size": 1 << 20, "eos_token_id": config.get("eos_token_id")}
+    (folder / "config.json").write_text(json.dumps(stand_in))
     data = tmp_path / "rows.jsonl"
     data.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    command = [os.environ["GRAFT"], "tokenize", "--model", model, "--data", data, "--seq", "1000000", "--json"]
+    command = [os.environ["GRAFT"], "tokenize", "--model", folder, "--data", data, "--seq", "1000000", "--json"]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     examples = [example for example in map(json.loads, output.splitlines()) if "input_ids" in example]
     assert len(examples) == len(rows)

@@ -23,7 +23,7 @@ public:
 
     template <Storage S, Real T>
     Weight(const Tensor<B, T>& values, S storage, Layout layout = Layout::linear)
-        : Weight(values.backend(), values.shape(), storage, format_of<DenseOf<T>>,
+        : Weight(values.backend(), values.shape(), storage, std::same_as<T, bf16>,
                  [flat = flatten(values)](Index first, Index count) {
                      return flat.detached_slice(Axis::cols, first, count);
                  }) {
@@ -33,9 +33,9 @@ public:
     /// Encodes piece by piece, so the dense matrix need never exist. piece(first, count) returns a tensor with those
     /// elements of it, in row-major order.
     template <Storage S, std::invocable<Index, Index> Piece>
-    Weight(B& backend, const Shape& shape, S storage, Format source, Piece piece) : shape_(shape) {
+    Weight(B& backend, const Shape& shape, S storage, bool source_is_bf16, Piece piece) : shape_(shape) {
         require(shape.rank() == 2 && shape.size() > 0, "a weight must be a matrix with values in it, not ", shape);
-        resolve<typename B::Compute>(storage, source,
+        resolve<typename B::Compute>(storage, source_is_bf16 ? Format::bf16 : Format::other,
                                      [&]<StoragePolicy Policy>(Policy) { encode<Policy>(backend, piece); });
     }
 

@@ -4,12 +4,15 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <graft/io/bitsandbytes.hpp>
 #include <graft/io/safetensors.hpp>
+#include <graft/io/transpose.hpp>
 #include <graft/models/weight_source.hpp>
 
 namespace graft {
@@ -41,6 +44,9 @@ public:
     /// Which tensors, by their names in the files, may go unused.
     void allow_unused(NameTest is_harmless) { is_harmless_ = std::move(is_harmless); }
 
+    /// Which matrices the files keep as [inputs, outputs].
+    void transpose_where(NameTest is_transposed) { is_transposed_ = std::move(is_transposed); }
+
     /// Null if the files have no such tensor under any spelling.
     const TensorInfo* find(const std::string& name) const { return tensors_.find(stored_name(name)); }
     bool has(const std::string& name) const { return find(name) != nullptr; }
@@ -64,15 +70,32 @@ public:
     Format open(const std::string& name, const Shape& shape) override {
         const TensorInfo* const info = find(name);
         require(info != nullptr, tensors_.path(), " has no tensor ", name, ", which its config.json calls for");
-        require(std::ranges::equal(info->shape, shape.extents()), tensors_.path(), ": tensor ", name, " is ", *info,
-                ", but config.json calls for ", shape);
         opened_.insert(stored_name(name));
+        transposed_.clear();
+        quantized_ = QuantizedMatrix::read(tensors_, stored_name(name), shape);
+        if (quantized_) {
+            opened_.insert(quantized_->parts().begin(), quantized_->parts().end());
+            return quantized_->format();
+        }
+
+        const Shape stored = is_transposed_(name) ? Shape{shape[1], shape[0]} : shape;
+        require(std::ranges::equal(info->shape, stored.extents()), tensors_.path(), ": tensor ", name, " is ", *info,
+                ", but config.json calls for ", stored);
+        if (is_transposed_(name)) {
+            std::vector<float> values(shape.size());
+            tensors_.read(stored_name(name), 0, values);
+            transposed_ = transpose(values, stored[1]);
+        }
         return info->dtype == DType::bf16 ? Format::bf16 : Format::other;
     }
 
     void read(const std::string& name, Index first, std::span<float> out) override {
-        tensors_.read(stored_name(name), first, out);
+        if (quantized_) return quantized_->decode(first, out);
+        if (transposed_.empty()) return tensors_.read(stored_name(name), first, out);
+        std::copy_n(transposed_.begin() + first, out.size(), out.begin());
     }
+
+    std::span<const std::byte> bits() const override { return quantized_ ? quantized_->bits() : WeightSource::bits(); }
 
     /// A weight that the model has no place for means that it is not the model that the files describe.
     void require_all_used() const {
@@ -95,7 +118,11 @@ private:
     Safetensors tensors_;
     std::vector<Rename> renames_;
     NameTest is_harmless_ = [](std::string_view) { return false; };
+    NameTest is_transposed_ = [](std::string_view) { return false; };
     std::set<std::string> opened_;
+    // The tensor that is open, where it cannot be read from the files a piece at a time.
+    std::optional<QuantizedMatrix> quantized_;
+    std::vector<float> transposed_;
 };
 
 }  // namespace graft

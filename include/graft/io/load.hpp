@@ -19,15 +19,19 @@ namespace graft {
 
 inline DecoderConfig configure(std::type_identity<DecoderConfig>, const ModelConfig& file, CheckpointWeights& weights) {
     DecoderConfig config = file.decoder();
-    weights.allow_missing_prefix("model.");
-    // A backbone needs no head, a decoder no other task's head, and neither a stored copy of its frequencies.
-    weights.allow_unused([](std::string_view name) {
+    const DecoderNames& names = config.names();
+    weights.allow_missing_prefix(message(names.root, '.'));
+    weights.transpose_where([&file](std::string_view name) { return file.stores_transposed(name); });
+    // A backbone needs no head, a decoder no other task's head, and neither a stored copy of its frequencies or mask.
+    weights.allow_unused([&names](std::string_view name) {
         const std::string_view part = name.substr(0, name.find('.'));
-        const bool ours = part == "model" || part == "embed_tokens" || part == "layers" || part == "norm" ||
-                          (part == "lm_head" && name != "lm_head.weight");
-        return !ours || name.ends_with("rotary_emb.inv_freq");
+        const bool ours = part == names.root || part == names.tokens || part == names.blocks ||
+                          part == names.last_norm || (part == "lm_head" && name != "lm_head.weight");
+        return !ours || name.ends_with("rotary_emb.inv_freq") || name.ends_with(".attn.bias") ||
+               name.ends_with(".attn.masked_bias");
     });
-    config.tied_head = config.tied_head && !weights.differ("lm_head.weight", "model.embed_tokens.weight");
+    config.tied_head =
+        config.tied_head && !weights.differ("lm_head.weight", message(names.root, '.', names.tokens, ".weight"));
     return config;
 }
 
@@ -44,6 +48,7 @@ requires Loadable<M, Extra...> M load(typename M::Device& backend, const std::fi
                                       typename M::StoredAs storage = {}, std::uint64_t seed = 0,
                                       const Extra&... extra) {
     const ModelConfig file{folder};
+    file.quantization();  // refuses other quantizers by name
     CheckpointWeights weights{folder, seed};
     M model{backend, configure(std::type_identity<typename M::Config>{}, file, weights, extra...), weights, storage};
     weights.require_all_used();

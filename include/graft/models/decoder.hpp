@@ -1,11 +1,12 @@
-// A causal language model of the Llama family, over any projection layer.
+// A causal language model in the style of Llama or of GPT-2, over any projection layer.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <graft/models/batch.hpp>
+#include <graft/models/decoder_batch.hpp>
 #include <graft/models/decoder_block.hpp>
 #include <graft/models/key_value_cache.hpp>
 #include <graft/nn/embedding.hpp>
@@ -21,27 +22,29 @@ public:
     using B = Device;
     using Config = DecoderConfig;
     using StoredAs = typename Projection::StoredAs;
-    static constexpr std::string_view root = "model";
+    static constexpr std::string_view root{};
 
     DecoderBackbone(B& backend, const DecoderConfig& config, WeightSource& source, StoredAs storage = {})
-        : DecoderBackbone(Loader<B>{backend, source} / root, config.checked(), storage) {}
+        : DecoderBackbone(Loader<B>{backend, source} / config.names().root, config.checked(), storage) {}
 
-    B& backend() const { return frequencies_.backend(); }
+    B& backend() const { return norm.weight.backend(); }
     const DecoderConfig& config() const { return config_; }
     StoredAs storage() const { return storage_; }
 
-    Tensor<B> operator()(const Batch& batch) const { return (*this)(DeviceBatch<B>{backend(), batch}); }
-    Tensor<B> operator()(const DeviceBatch<B>& batch) const { return (*this)(embed_tokens(batch.ids), batch); }
+    DecoderBatch<B> upload(const Batch& batch) const { return {{backend(), batch}, batch, config_}; }
+
+    Tensor<B> operator()(const Batch& batch) const { return (*this)(upload(batch)); }
+    Tensor<B> operator()(const DecoderBatch<B>& batch) const { return (*this)(embed_tokens(batch.ids), batch); }
 
     /// `embeddings` has a row for each of the batch's tokens, and stands in for their ids.
     Tensor<B> operator()(Tensor<B> embeddings, const Batch& batch) const {
-        return (*this)(std::move(embeddings), DeviceBatch<B>{backend(), batch});
+        return (*this)(std::move(embeddings), upload(batch));
     }
 
-    Tensor<B> operator()(Tensor<B> embeddings, const DeviceBatch<B>& batch) const {
+    Tensor<B> operator()(Tensor<B> embeddings, const DecoderBatch<B>& batch) const {
         const ModeScope scope = with_row_ids(batch.rows);
-        const Positions<B> positions{batch.examples, rotary_table(batch.rows, frequencies_)};
-        const Stream<B> stream = run_blocks(layers, Stream<B>{std::move(embeddings)}, positions, recomputed_blocks);
+        const Positions<B> positions{batch.examples, rotations(batch)};
+        const Stream<B> stream = run_blocks(layers, enter(std::move(embeddings), batch), positions, recomputed_blocks);
         return norm(stream.residual, stream.pending).normed;
     }
 
@@ -50,11 +53,11 @@ public:
         const Inference inference{backend()};
         Batch host;
         host.add(tokens, 0, cache.length());
-        const DeviceBatch<B> batch{backend(), host};
+        const DecoderBatch<B> batch = upload(host);
         cache.reserve(backend(), config_.layers, 2 * config_.attention().key_cols(), host.tokens());
 
-        Positions<B> positions{batch.examples, rotary_table(batch.rows, frequencies_), {}, cache.length()};
-        Stream<B> stream{embed_tokens(batch.ids)};
+        Positions<B> positions{batch.examples, rotations(batch), {}, cache.length()};
+        Stream<B> stream = enter(embed_tokens(batch.ids), batch);
         for (Index i = 0; i < std::ssize(layers); ++i) {
             positions.cache = cache.layer(i);
             stream = layers[i](std::move(stream), positions);
@@ -64,12 +67,15 @@ public:
     }
 
     void visit(auto&& member) {
-        member("embed_tokens", embed_tokens);
-        member("layers", layers);
-        member("norm", norm);
+        const DecoderNames& names = config_.names();
+        member(message(names.root, '.', names.tokens), embed_tokens);
+        member(message(names.root, '.', names.positions), embed_positions);
+        member(message(names.root, '.', names.blocks), layers);
+        member(message(names.root, '.', names.last_norm), norm);
     }
 
     Embed embed_tokens;
+    std::optional<Embed> embed_positions;
     std::vector<DecoderBlock<Projection>> layers;
     Norm<B> norm;
 
@@ -78,19 +84,42 @@ public:
 
 private:
     DecoderBackbone(const Loader<B>& load, const DecoderConfig& config, StoredAs storage)
-        : embed_tokens((load / "embed_tokens").weight({config.vocabulary, config.hidden}, typename Embed::StoredAs{})),
-          norm(load_norm(load / "norm", config)),
+        : embed_tokens(table(load / config.names().tokens, config.vocabulary, config)),
+          norm((load / config.names().last_norm).norm(config.hidden, config.norm())),
           config_(config),
-          storage_(storage) {
-        const std::vector<float> frequencies = config.rotary.frequencies(config.attention().head_dim);
-        frequencies_ = tabulate<typename B::Accum>(load.backend(), {std::ssize(frequencies)},
-                                                   [&](Index i) { return frequencies[i]; });
+          storage_(storage),
+          on_embeddings_(load.dropout(config.embedding_dropout)) {
+        if (config.is_gpt2()) {
+            embed_positions = table(load / config.names().positions, config.positions, config);
+        } else {
+            const std::vector<float> frequencies = config.rotary.frequencies(config.attention().head_dim);
+            frequencies_ = tabulate<typename B::Accum>(load.backend(), {std::ssize(frequencies)},
+                                                       [&](Index i) { return frequencies[i]; });
+        }
         layers.reserve(config.layers);
-        for (Index i = 0; i < config.layers; ++i) layers.emplace_back(load / "layers" / i, config, storage);
+        for (Index i = 0; i < config.layers; ++i)
+            layers.emplace_back(load / config.names().blocks / i, config, i, storage);
+    }
+
+    static Embed table(const Loader<B>& load, Index rows, const DecoderConfig& config) {
+        return Embed{load.weight({rows, config.hidden}, typename Embed::StoredAs{})};
+    }
+
+    WideTensor<B> rotations(const DecoderBatch<B>& batch) const {
+        return frequencies_ ? rotary_table(batch.rows, frequencies_) : WideTensor<B>{};
+    }
+
+    Stream<B> enter(Tensor<B> embeddings, const DecoderBatch<B>& batch) const {
+        if (embed_positions) {
+            if (!batch.positions) fail("a model with learned positions needs a DecoderBatch made with its config");
+            embeddings = embeddings + (*embed_positions)(*batch.positions);
+        }
+        return {dropout(embeddings, on_embeddings_)};
     }
 
     DecoderConfig config_;
     StoredAs storage_;
+    Dropout on_embeddings_;
     WideTensor<B> frequencies_;
 };
 
@@ -114,7 +143,7 @@ public:
 
     /// tokens × vocabulary, which training never needs.
     Tensor<B> logits(const Batch& host) const {
-        const DeviceBatch<B> batch{backend(), host};
+        const DecoderBatch<B> batch = backbone.upload(host);
         const ModeScope scope = with_row_ids(batch.rows);
         return lm_head(backbone(batch));
     }
@@ -136,17 +165,17 @@ public:
     WideTensor<B> loss(const Batch& batch, Index step_targets) const {
         require(step_targets >= batch.targets(), "loss: a step of ", step_targets, " targets cannot hold a batch of ",
                 batch.targets());
-        return loss(DeviceBatch<B>{backend(), batch, step_targets});
+        return loss(DecoderBatch<B>{{backend(), batch, step_targets}, batch, config()});
     }
 
-    WideTensor<B> loss(const DeviceBatch<B>& batch) const {
+    WideTensor<B> loss(const DecoderBatch<B>& batch) const {
         const Tensor<B> predictors = gather(backbone(batch), batch.target_rows);
         return head_loss(lm_head, config().vocabulary, predictors, batch.target_ids, batch.target_labels,
                          batch.loss_weight);
     }
 
     void visit(auto&& member) {
-        member(backbone.root, backbone);
+        member("", backbone);
         member("lm_head", lm_head);
     }
 
@@ -159,7 +188,8 @@ private:
         if constexpr (std::same_as<typename Head::StoredAs, typename Embed::StoredAs> && Described<Embed>) {
             if (config().tied_head) return backbone.embed_tokens.projection().weight;
         }
-        return (config().tied_head ? load / backbone.root / "embed_tokens" : load / "lm_head")
+        const DecoderNames& names = config().names();
+        return (config().tied_head ? load / names.root / names.tokens : load / "lm_head")
             .weight({config().vocabulary, config().hidden}, typename Head::StoredAs{});
     }
 };

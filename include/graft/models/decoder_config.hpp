@@ -1,45 +1,40 @@
 #pragma once
 
-#include <algorithm>
+#include <bitset>
 #include <cmath>
-#include <numbers>
-#include <vector>
+#include <string_view>
 
 #include <graft/core/error.hpp>
 #include <graft/kernels/common/activation.hpp>
 #include <graft/kernels/common/arguments.hpp>
+#include <graft/models/rotary_config.hpp>
+#include <graft/ops/norm.hpp>
 
 namespace graft {
 
-struct RotaryConfig {
-    enum class Scaling { none, linear, llama3 };
-
-    double theta = 10000;
-    Scaling scaling = Scaling::none;
-    double factor = 1;
-    // For llama3: frequencies that turn fewer than `low_turns` times over the original length are divided by the
-    // factor, those that turn more than `high_turns` times are kept, and those between are blended.
-    double low_turns = 1;
-    double high_turns = 4;
-    double original_length = 8192;
-
-    /// In f32 throughout, as transformers has them: the angle at a long position magnifies the last bit.
-    std::vector<float> frequencies(Index head_dim) const {
-        std::vector<float> result(head_dim / 2);
-        for (Index pair = 0; pair < head_dim / 2; ++pair) {
-            const float plain = 1 / std::pow(static_cast<float>(theta), static_cast<float>(2 * pair) / head_dim);
-            const double turns = original_length * plain / (2 * std::numbers::pi);
-            const double kept = scaling == Scaling::none ? 1
-                                : scaling == Scaling::linear
-                                    ? 0
-                                    : std::clamp((turns - low_turns) / (high_turns - low_turns), 0.0, 1.0);
-            result[pair] = static_cast<float>(kept * plain + (1 - kept) * plain / factor);
-        }
-        return result;
-    }
+/// What transformers calls a decoder's modules, which files and PEFT's targets go by. Empty for those it lacks.
+struct DecoderNames {
+    std::string_view root, tokens, positions, blocks, last_norm;
+    std::string_view first_norm, query, key, value, output, query_norm, key_norm;
+    std::string_view second_norm, gate, up, down;
 };
 
+// clang-format off
+inline constexpr DecoderNames llama_names{
+    "model", "embed_tokens", "", "layers", "norm",
+    "input_layernorm", "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj",
+    "self_attn.q_norm", "self_attn.k_norm",
+    "post_attention_layernorm", "mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"};
+inline constexpr DecoderNames gpt2_names{
+    "transformer", "wte", "wpe", "h", "ln_f",
+    "ln_1", "attn.c_attn", "", "", "attn.c_proj", "", "",
+    "ln_2", "", "mlp.c_fc", "mlp.c_proj"};
+// clang-format on
+
 struct DecoderConfig {
+    /// GPT-2 has learned positions, layer norms, one projection for queries, keys and values, and no gate.
+    enum class Style { llama, gpt2 };
+
     static constexpr Index max_extent = Index{1} << 24;
     static constexpr Index max_layers = 4096;
 
@@ -54,13 +49,35 @@ struct DecoderConfig {
     double norm_epsilon = 1e-6;
     RotaryConfig rotary{};
     Activation activation = Activation::silu;
-    bool attention_bias = false;
+    bool attention_bias = false;  // on all of attention's projections
     bool mlp_bias = false;
     bool tied_head = false;
+    bool qkv_bias = false;                 // on all but its output
+    bool head_norms = false;               // on each head's query and key, before they are turned
+    std::bitset<max_layers> unwindowed{};  // the layers that `window` does not apply to
+    Style style = Style::llama;
+    Index positions = 0;  // the rows of GPT-2's table
+    bool scale_by_head_dim = true;
+    bool scale_by_depth = false;
+    double embedding_dropout = 0;
+    double attention_dropout = 0;  // on the probabilities
+    double residual_dropout = 0;   // on each branch, before it is added
 
-    AttentionShape attention() const {
+    bool is_gpt2() const { return style == Style::gpt2; }
+    const DecoderNames& names() const { return is_gpt2() ? gpt2_names : llama_names; }
+    NormOptions norm() const { return {norm_epsilon, is_gpt2()}; }
+
+    /// `projection` is one of names().
+    bool has_bias(std::string_view projection) const {
+        if (projection.starts_with("mlp")) return mlp_bias;
+        return attention_bias || (qkv_bias && projection != names().output);
+    }
+
+    AttentionShape attention(Index layer = 0) const {
         const Index dim = head_dim > 0 ? head_dim : hidden / heads;
-        return {heads, kv_heads > 0 ? kv_heads : heads, dim, 1 / std::sqrt(dim), true, window};
+        const double divisor = (scale_by_head_dim ? std::sqrt(dim) : 1) * (scale_by_depth ? layer + 1 : 1);
+        return {heads, kv_heads > 0 ? kv_heads : heads, dim, rotary.gain * rotary.gain / divisor,
+                true,  unwindowed[layer] ? 0 : window};
     }
 
     const DecoderConfig& checked() const {
@@ -77,10 +94,22 @@ struct DecoderConfig {
         within("head size", head_dim < 0 ? head_dim : attention().head_dim, 2, 4096);
         require(heads % attention().kv_heads == 0, "a decoder's ", heads, " heads cannot share ", kv_heads,
                 " key heads");
-        require(attention().head_dim % 2 == 0, "rotary positions need an even head size, not ", attention().head_dim);
+        if (is_gpt2()) {
+            within("number of positions", positions, 1, max_extent);
+            require(attention().query_cols() == hidden && !head_norms,
+                    "GPT-2 needs heads without norms that divide its hidden size of ", hidden);
+        } else {
+            require(attention().head_dim % 2 == 0, "rotary positions need an even head size, not ",
+                    attention().head_dim);
+        }
+        for (const double dropout : {embedding_dropout, attention_dropout, residual_dropout})
+            require(dropout >= 0 && dropout < 1, "a decoder's dropout must be at least 0 and below 1, not ", dropout);
         require(window >= 0 && norm_epsilon >= 0, "a decoder's window and norm epsilon cannot be negative");
         require(rotary.theta > 0 && rotary.factor > 0 && rotary.high_turns > rotary.low_turns,
                 "rotary positions need a positive theta and factor, and a high frequency factor above the low one");
+        require(rotary.scaling != RotaryConfig::Scaling::yarn ||
+                    (rotary.theta > 1 && rotary.low_turns > 0 && rotary.original_length > 0),
+                "yarn needs a theta above 1, and a positive beta_slow and original length");
         return *this;
     }
 };

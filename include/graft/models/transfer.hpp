@@ -5,6 +5,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include <graft/adapters/adapted.hpp>
@@ -53,9 +54,9 @@ struct Rebound<Decoder<Layers...>, To> {
 
 /// The copy's members, with no adapters and none of the values yet.
 template <Backend To, Module M>
-OnBackend<M, To> blank_like(To& backend, const M& module) {
+OnBackend<M, To> blank_like(To& backend, const M& module, std::uint64_t seed) {
     if constexpr (AdaptedLayer<M>) {
-        return OnBackend<M, To>{blank_like(backend, module.base())};
+        return OnBackend<M, To>{blank_like(backend, module.base(), seed)};
     } else if constexpr (std::same_as<M, Norm<DeviceOf<M>>>) {
         const auto zeros_like = [&](const auto& x) {
             return x ? zeros<typename To::Accum>(backend, x.shape()) : WideTensor<To>{};
@@ -63,10 +64,12 @@ OnBackend<M, To> blank_like(To& backend, const M& module) {
         return {zeros_like(module.weight), zeros_like(module.bias), module.options};
     } else {
         bool has_bf16 = false;
+        std::optional<Format> quantized;
         graft::walk(module, [&](const std::string&, const AnyWeight auto& weight) {
-            has_bf16 = has_bf16 || weight.bytes() == weight.shape().size() * Index{sizeof(bf16)};
+            has_bf16 = has_bf16 || weight.format() == Format::bf16;
+            if (is_quantized(weight.format())) quantized = weight.format();
         });
-        RandomWeights nothing{0, 0, has_bf16};
+        RandomWeights nothing{seed, 0, has_bf16, quantized};
         const Loader<To> load{backend, nothing};
         const typename M::StoredAs storage{};
         if constexpr (requires { module.config(); }) {
@@ -98,7 +101,12 @@ void copy_weights(Target& target, const Source& source) {
             weight = {to<typename To::Accum>(weight.backend(), original.trained()), DenseOf<typename To::Accum>{},
                       weight.layout()};
             weight.make_trainable();
-        } else if (weight.bytes() == original.bytes()) {
+        } else if (weight.format() != original.format() && is_quantized(original.format())) {
+            const std::vector bits = Tensor<From, std::byte>{original.backend(), original.array()}.to_vector();
+            weight = with_policy(original.format(), [&](auto policy) {
+                return Weight<To>{weight.backend(), weight.shape(), policy, bits}.as(weight.layout());
+            });
+        } else if (weight.format() == original.format() && weight.bytes() == original.bytes()) {
             const Tensor<From, std::byte> bits{original.backend(), original.array()};
             Tensor<To, std::byte>{weight.backend(), weight.array()}.assign(bits.to_vector());
         } else {  // Dense follows the compute type
@@ -142,7 +150,7 @@ void copy_tensors(Target& target, const Source& source) {
 /// For a struct of your own, copy each member. `rng` decides the dropout masks of further training.
 template <Backend To, Module M>
 OnBackend<M, To> to(To& backend, const M& module, Rng rng = Rng{}) {
-    OnBackend<M, To> copy = detail::blank_like(backend, module);
+    OnBackend<M, To> copy = detail::blank_like(backend, module, rng.fork("model").bits());
     detail::copy_weights(copy, module);
     detail::attach_like(copy, module, Rng{rng.bits()});
     detail::copy_tensors(copy, module);

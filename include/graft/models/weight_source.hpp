@@ -125,7 +125,7 @@ private:
         return resolve<typename B::Compute>(storage, stored, [&]<StoragePolicy Policy>(Policy policy) -> Weight<B> {
             if (format_of<Policy> == stored && !source_.bits().empty())
                 return {backend_, shape, policy, source_.bits()};
-            return {backend_, shape, policy, stored, piece};
+            return {backend_, shape, policy, stored == Format::bf16, piece};
         });
     }
 
