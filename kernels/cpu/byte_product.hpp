@@ -64,9 +64,12 @@ void multiply_byte_tile(View<float> c, View<const RowGroup> a, const PanelGroup*
         }
         return multiply_whole_byte_tile<Vectors>(c.data, c.stride, a, b, write);
     }
-    float edge[Tile<float>::rows][cols];
-    multiply_whole_byte_tile<Vectors>(edge[0], cols, a, b, Write::replace);
-    write_rows<float>(c, {edge[0], c.rows, c.cols, cols}, write);
+    // Starting from c's own values keeps the order of the sums, and so the result, the same as in a whole tile.
+    float room[Tile<float>::rows][cols]{};
+    const View<float> edge{room[0], c.rows, c.cols, cols};
+    if (write == Write::add) write_rows(edge, c, Write::replace);
+    multiply_whole_byte_tile<Vectors>(edge.data, cols, a, b, write);
+    write_rows(c, edge, Write::replace);
 }
 
 /// Lays out one thread's scratch, for blocks of at most `Cols` columns.

@@ -25,18 +25,11 @@ struct ShortVector {
 
     ShortVector moved(Index by) const { return {first + by, count}; }
 
-    [[gnu::noinline]] Simd<T> load(const T* row, T padding = 0) const {
-        T lanes[Simd<T>::width];
-        std::fill_n(lanes, Simd<T>::width, padding);
-        std::copy_n(row + first, count, lanes);
-        return Simd<T>::load(lanes);
+    Simd<T> load(const T* row) const { return Simd<T>::load_first(row + first, count); }
+    Simd<T> load(const T* row, T padding) const {
+        return if_above(Simd<T>(count), Simd<T>::counting_from(0), load(row), Simd<T>(padding));
     }
-
-    [[gnu::noinline]] void store(T* row, Simd<T> value) const {
-        T lanes[Simd<T>::width];
-        value.store(lanes);
-        std::copy_n(lanes, count, row + first);
-    }
+    void store(T* row, Simd<T> value) const { value.store_first(row + first, count); }
 };
 
 /// Calls body(at) for each vector of a row; at.load(row) and at.store(row, value) reach its elements.

@@ -46,6 +46,25 @@ struct Simd {
     static Simd load(const T* from) { return of(packets::ploadu<Packet>(from)); }
     void store(T* to) const { packets::pstoreu(to, packet); }
 
+    /// Fewer than `width` elements, with zeros after them. Nothing beyond them is touched.
+    static Simd load_first(const T* from, Index count) {
+        if constexpr (has_masks) {
+            return of(packets::ploadu<Packet>(from, (1U << count) - 1));
+        } else {
+            T lanes[width]{};
+            std::memcpy(lanes, from, count * sizeof(T));
+            return load(lanes);
+        }
+    }
+
+    void store_first(T* to, Index count) const {
+        if constexpr (has_masks) {
+            packets::pstoreu(to, packet, (1U << count) - 1);
+        } else {
+            std::memcpy(to, &packet, count * sizeof(T));
+        }
+    }
+
     /// first, first + 1, first + 2, ...
     static Simd counting_from(T first) { return of(packets::plset<Packet>(first)); }
 
@@ -101,6 +120,8 @@ struct Simd {
     }
 
 private:
+    static constexpr bool has_masks = packets::unpacket_traits<Packet>::masked_store_available;
+
     /// eˣ = 2ⁿ · eʳ for x ≥ −60. As 2ⁿ cannot be subnormal, it is one shift, and this takes half of pexp's time.
     static Simd bounded_exp(Simd x) {
         if constexpr (std::same_as<T, float> && width > 1) {

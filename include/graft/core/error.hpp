@@ -1,4 +1,4 @@
-// How graft reports failure. Every error leaves through raise().
+// How graft reports failure. Every error leaves through throw_error().
 #pragma once
 
 #include <array>
@@ -22,7 +22,7 @@ private:
     Fault fault_;
 };
 
-[[noreturn]] inline void raise(Fault fault, const std::string& message) { throw Error(fault, message); }
+[[noreturn]] inline void throw_error(Fault fault, const std::string& message) { throw Error(fault, message); }
 
 /// Text, a number, or anything with a `string()` member, such as a shape or a path.
 template <class T>
@@ -58,13 +58,13 @@ std::string message(const Parts&... parts) {
 /// Refuses a bad call or bad input.
 template <Printable... Parts>
 [[noreturn, gnu::cold]] void fail(const Parts&... parts) {
-    raise(Fault::input, message(parts...));
+    throw_error(Fault::input, message(parts...));
 }
 
 /// Reports a failure that the caller did not cause, such as a full disk.
 template <Printable... Parts>
 [[noreturn, gnu::cold]] void fail_system(const Parts&... parts) {
-    raise(Fault::system, message(parts...));
+    throw_error(Fault::system, message(parts...));
 }
 
 template <Printable... Parts>
