@@ -47,7 +47,7 @@ Example to_example(const NumberedRow& row, const TextFormat* format, Index vocab
         }
         return example;
     } catch (const Error& error) {
-        raise(error.fault(), message(row.where, ": ", error.what()));
+        throw_error(error.fault(), message(row.where, ": ", error.what()));
     }
 }
 
