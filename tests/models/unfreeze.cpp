@@ -26,7 +26,8 @@ TEST_CASE("an unfrozen model keeps its logits and its ties, and every gradient i
             moved.assign((start + distance / norm * moved.grad()).to_vector());
             return model.loss(batch).item();
         };
-        INFO(std::string{name});
+        const std::string path = name;  // Clang 14 cannot capture a structured binding
+        INFO(path);
         CHECK(std::abs((loss_at(0.01) - loss_at(-0.01)) / 0.02 - norm) < 0.01 * norm + 1e-4);
         loss_at(0);
     }
