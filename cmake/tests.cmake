@@ -48,6 +48,7 @@ add_test(NAME first_example_learns
                  -P ${CMAKE_CURRENT_LIST_DIR}/check_loss_falls.cmake)
 
 file(GLOB_RECURSE headers FOLLOW_SYMLINKS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include include/graft/*.hpp)
+list(REMOVE_ITEM headers graft/train/mpi.hpp)  # mpi.cmake checks it, where there is MPI
 add_library(headers_alone OBJECT EXCLUDE_FROM_ALL)
 foreach(header IN LISTS headers)
     file(CONFIGURE OUTPUT headers_alone/${header}.cpp CONTENT "#include <${header}>\n")

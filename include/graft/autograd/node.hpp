@@ -37,6 +37,10 @@ public:
     void abandon() override {}
 
     Tuning tuning;
+    /// No node older than this has used the parameter since this was last set to 0, which stands for no use.
+    std::uint64_t first_user = 0;
+    /// Whether the gradient is on its way to other processes, so that anything added now would be lost.
+    bool closed = false;
 
 private:
     Array gradient_;
@@ -48,6 +52,14 @@ struct Edge {
     int result = 0;
 
     Array& gradient() const { return node->gradient(result); }
+};
+
+/// Is told how far a backward pass has come.
+class BackwardObserver {
+public:
+    virtual ~BackwardObserver() = default;
+    /// The node of this order is the newest that has yet to run.
+    virtual void before_node(std::uint64_t order) = 0;
 };
 
 namespace detail {
@@ -74,8 +86,11 @@ public:
         tape_.running = false;
     }
 
-    void run() {
-        while (!tape_.ready.empty()) as_node(take_newest()).run();
+    void run(BackwardObserver* observer) {
+        while (!tape_.ready.empty()) {
+            if (observer != nullptr) observer->before_node(as_node(tape_.ready.front()).order);
+            as_node(take_newest()).run();
+        }
     }
 
 private:

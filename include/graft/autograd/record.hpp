@@ -14,9 +14,21 @@
 
 namespace graft {
 
+namespace detail {
+
+/// The node that gives this use its gradient is yet to be made: the op's own, or that of a recompute() around it.
+template <Backend B, Element T>
+void note_use(const Tensor<B, T>& input) {
+    if (!input.is_parameter() || input.leaf().first_user != 0) return;
+    if (const Tape& tape = input.backend().tape(); !tape.running) input.leaf().first_user = tape.nodes_made + 1;
+}
+
+}  // namespace detail
+
 /// Whether an op on these inputs must record itself. Any of them may be undefined.
 template <Backend B, Element... T>
 bool tracked(const Tensor<B, T>&... inputs) {
+    (detail::note_use(inputs), ...);
     return ((inputs.requires_grad() && inputs.backend().mode().recording) || ...);
 }
 
@@ -33,7 +45,9 @@ template <Backend B, Real T>
 class Gradient {
 public:
     explicit Gradient(const Tensor<B, T>& input)
-        : backend_(input ? &input.backend() : nullptr), edge_(input.edge()), shape_(input.shape()) {}
+        : backend_(input ? &input.backend() : nullptr), edge_(input.edge()), shape_(input.shape()) {
+        detail::note_use(input);
+    }
 
     /// Whether anything wants this gradient. If not, it need not be computed.
     explicit operator bool() const { return static_cast<bool>(edge_.node); }
@@ -56,6 +70,9 @@ public:
 
     /// The gradient so far, for a kernel to add to directly.
     View<T> sum() const {
+        require(!edge_.node->is_leaf() || !static_cast<const Leaf&>(*edge_.node.get()).closed,
+                "backward: a parameter got a gradient after its own had been sent to the other processes; an op must "
+                "pass all its inputs to tracked() in the forward pass");
         Array& total = edge_.gradient();
         if (!total.buffer) {
             total = zeros<T>(*backend_, shape_).array();

@@ -118,25 +118,25 @@ public:
     /// A parameter's own settings, which an optimizer reads when it is made.
     Tuning& tuning() const {
         require(is_parameter(), "tuning: this tensor is not a parameter");
-        return static_cast<Leaf*>(edge_.node.get())->tuning;
+        return leaf().tuning;
     }
 
     /// Adds this scalar's gradient to every parameter that it depends on, and frees the graph on the way.
-    void backward() const requires Real<T> {
+    void backward(BackwardObserver* observer = nullptr) const requires Real<T> {
         require(size() == 1, "backward: needs a scalar or a gradient to start from, not the shape ", shape());
         Tensor one{backend(), shape()};
         backend().map(kernels::Fill{1}, one.write());
-        backward(std::move(one));
+        backward(std::move(one), observer);
     }
 
-    void backward(Tensor gradient) const requires Real<T> {
+    void backward(Tensor gradient, BackwardObserver* observer = nullptr) const requires Real<T> {
         require(requires_grad() && !is_parameter(), "backward: this tensor was not computed from any parameter");
         require(&gradient.backend() == backend_, "backward: the gradient is on another backend");
         require(gradient.shape() == shape(), "backward: the gradient is ", gradient.shape(), ", the tensor ", shape());
         detail::BackwardPass pass{*backend_};
         edge_.gradient() = std::move(gradient.array_);
         detail::mark_ready(backend_->tape(), edge_.node);
-        pass.run();
+        pass.run(observer);
     }
 
     /// For example "[[1, 2], [3, 4]]". Long rows and columns are cut short.
@@ -149,6 +149,7 @@ public:
     // For ops and optimizers.
     const Array& array() const { return array_; }
     const Edge& edge() const { return edge_; }
+    Leaf& leaf() const { return static_cast<Leaf&>(*edge_.node.get()); }  // of a parameter
     const Ref<Recipe>& recipe() const { return recipe_; }
     void set_edge(Edge edge) { edge_ = std::move(edge); }
     void set_recipe(Ref<Recipe> recipe) { recipe_ = std::move(recipe); }

@@ -69,6 +69,7 @@ public:
     /// The step count, and the latest step's gradient norm and learning rate. This waits for the device.
     UpdateState state() const { return state_.item(); }
 
+    const std::vector<WideTensor<B>>& parameters() const { return parameters_; }
     /// Every gradient, in the parameters' order, with zeros between them for alignment.
     const WideTensor<B>& gradients() const { return gradients_; }
     /// The moments' memory. With state(), it is all that a checkpoint needs of an optimizer.

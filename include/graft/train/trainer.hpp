@@ -1,11 +1,14 @@
-// One optimizer step over a list of examples, and evaluation.
+// One optimizer step over a list of examples, and evaluation, in one process or shared among several.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <graft/models/batch.hpp>
@@ -13,6 +16,8 @@
 #include <graft/ops/arithmetic.hpp>
 #include <graft/ops/cross_entropy.hpp>
 #include <graft/optim/adamw.hpp>
+#include <graft/train/data_parallel.hpp>
+#include <graft/train/share.hpp>
 
 namespace graft {
 
@@ -34,17 +39,18 @@ inline Index count_targets(std::span<const Example> examples) {
     return targets;
 }
 
-/// Calls use(batch) for each run of examples that has a target. A run has at most `size` examples and, unless it is a
-/// single one, at most `max_tokens` tokens. `batch` lends its memory.
+/// Calls use(batch) for each run of the examples at `places` that has a target. A run has at most `size` examples and,
+/// unless it is a single one, at most `max_tokens` tokens. `batch` lends its memory.
 template <std::invocable<const Batch&> Use>
-void for_batches(std::span<const Example> examples, Index size, Index max_tokens, Batch& batch, Use use) {
+void for_batches(std::span<const Example> examples, std::span<const Index> places, Index size, Index max_tokens,
+                 Batch& batch, Use use) {
     require(size > 0, "a batch needs at least one example, not ", size);
-    for (Index next = 0; next < std::ssize(examples);) {
+    for (auto next = places.begin(); next != places.end();) {
         batch.clear();
         do {
-            batch.add(examples[next], next);
-        } while (++next < std::ssize(examples) && batch.examples() < size &&
-                 std::ssize(examples[next].input_ids) <= max_tokens - batch.tokens());
+            batch.add(examples[*next], *next);
+        } while (++next != places.end() && batch.examples() < size &&
+                 std::ssize(examples[*next].input_ids) <= max_tokens - batch.tokens());
         if (batch.targets() > 0) use(batch);
     }
 }
@@ -60,6 +66,8 @@ struct TrainerOptions {
     AdamWOptions optimizer{.clip = 1};
     /// This many steps in a row without a finite gradient end training with an error.
     Index max_skipped_steps = 10;
+    /// Between processes, gradients travel in pieces of this size.
+    Index bucket_bytes = default_bucket_bytes;
 };
 
 struct StepReport {
@@ -78,25 +86,63 @@ public:
 
     explicit Trainer(const M& model, const TrainerOptions& options = {})
         : model_(model), options_(options), optimizer_(parameters(model), options.optimizer) {}
-    explicit Trainer(const M&& model, const TrainerOptions& options = {}) = delete;
 
-    /// Every target of the step weighs the same, whichever batch it falls in.
+    /// One of several processes, which all start from the parameters of process 0. Each is given every step whole,
+    /// and computes its share. Gradients go through `reducer`, or else through the host.
+    Trainer(const M& model, const TrainerOptions& options, Communicator& processes,
+            std::unique_ptr<Reducer<typename B::Accum>> reducer = {})
+        : Trainer(model, options) {
+        processes_ = &processes;
+        share_ = Share{processes_};
+        const auto buckets = texts_of_all(processes_, message(options.bucket_bytes));
+        require(std::ranges::count(buckets, buckets.front()) == processes.size(),
+                "the processes differ in bucket_bytes");
+        exchange_ = std::make_unique<GradientExchange<B>>(
+            optimizer_, reducer ? std::move(reducer) : host_reducer(model.backend(), processes), options.bucket_bytes);
+        follow_first_process();
+    }
+
+    explicit Trainer(const M&& model, auto&&...) = delete;
+
+    /// For all processes to call once process 0 has restored a checkpoint.
+    void follow_first_process() {
+        if (processes_ != nullptr) copy_from_first_process(*processes_, optimizer_);
+    }
+
+    /// Every target of the step weighs the same, whichever batch or process it falls to.
     StepReport step(std::span<const Example> examples) {
         StepReport report{.targets = count_targets(examples)};
         require(report.targets > 0, "a step needs at least one target token");
+        require(!out_of_step_, "an earlier step failed in this process, which is now out of step with the others");
+        const std::span<const Index> places = share_.of(examples);
+        Index own_targets = 0;
+        for (const Index place : places) own_targets += examples[place].targets();
+
         WideTensor<B> total = zeros<typename B::Accum>(model_.backend(), Shape{});
         try {
-            for_batches(examples, options_.batch, options_.max_tokens, batch_, [&](const Batch& batch) {
+            Index targets_left = own_targets;
+            for_batches(examples, places, options_.batch, options_.max_tokens, batch_, [&](const Batch& batch) {
+                targets_left -= batch.targets();
+                GradientExchange<B>* const observer = targets_left == 0 ? exchange_.get() : nullptr;
+                if (observer != nullptr) observer->begin_last_batch();
                 const WideTensor<B> loss = model_.loss(batch, report.targets);
-                loss.backward();
+                loss.backward(observer);
                 total = total + loss.detach();
                 report.tokens += batch.tokens();
             });
+            if (exchange_) exchange_->finish();
         } catch (...) {
+            out_of_step_ = processes_ != nullptr;
             optimizer_.zero_grad();  // or the earlier batches of a refused step would count in the next
             throw;
         }
         optimizer_.step();
+
+        std::array<double, 3> sums{total.item(), static_cast<double>(report.tokens), static_cast<double>(own_targets)};
+        sum_over(processes_, sums);
+        require(sums[2] == report.targets, "the processes were given different examples for one step");
+        report.loss = sums[0];
+        report.tokens = static_cast<Index>(sums[1]);
 
         const UpdateState state = optimizer_.state();
         if (state.skipped_in_a_row >= options_.max_skipped_steps && !state.applies()) {
@@ -104,7 +150,6 @@ public:
                         " steps in a row; lower the learning rate, or check the model's weights");
         }
         if (state.gradient_norm == 0) require_same_parameters();
-        report.loss = total.item();
         report.gradient_norm = state.gradient_norm;
         report.lr = state.lr;
         report.skipped = !state.applies();
@@ -126,6 +171,10 @@ private:
     TrainerOptions options_;
     AdamW<B> optimizer_;
     Batch batch_;
+    Share share_;
+    Communicator* processes_ = nullptr;
+    std::unique_ptr<GradientExchange<B>> exchange_;
+    bool out_of_step_ = false;
 };
 
 struct Evaluation {
@@ -164,29 +213,34 @@ Index count_correct(const Tensor<B>& logits, std::span<const Token> labels) {
 
 }  // namespace detail
 
-/// The loss without dropout, `batch` examples at a time.
+/// The loss without dropout, `batch` examples at a time. Several processes share the work, and all get the result.
 template <Trainable M>
 Evaluation evaluate(const M& model, std::span<const Example> examples, Index batch = 8,
-                    Index max_tokens = any_number_of_tokens) {
+                    Index max_tokens = any_number_of_tokens, Communicator* processes = nullptr) {
     const Inference inference{model.backend()};
     Evaluation result{.targets = count_targets(examples)};
     require(result.targets > 0, "there is no target token to evaluate");
+    Share share{processes};
     Batch room;
+    std::array<double, 2> sums{};
+    double& loss = sums[0];
+    [[maybe_unused]] double& correct = sums[1];
     if constexpr (Classifies<M>) {
         require(std::ranges::all_of(examples, [](const Example& each) { return each.class_label.has_value(); }),
                 "evaluate: a classifier needs a class label on every example");
-        Index correct = 0;
-        for_batches(examples, batch, max_tokens, room, [&](const Batch& each) {
+        for_batches(examples, share.of(examples), batch, max_tokens, room, [&](const Batch& each) {
             const auto logits = model.class_logits(each);
-            result.loss += static_cast<double>(cross_entropy(logits, each.target_labels()).item()) * each.targets() /
-                           result.targets;
+            loss += static_cast<double>(cross_entropy(logits, each.target_labels()).item()) * each.targets() /
+                    result.targets;
             correct += detail::count_correct(logits, each.target_labels());
         });
-        result.accuracy = static_cast<double>(correct) / result.targets;
     } else {
-        for_batches(examples, batch, max_tokens, room,
-                    [&](const Batch& each) { result.loss += model.loss(each, result.targets).item(); });
+        for_batches(examples, share.of(examples), batch, max_tokens, room,
+                    [&](const Batch& each) { loss += model.loss(each, result.targets).item(); });
     }
+    sum_over(processes, sums);
+    result.loss = loss;
+    if constexpr (Classifies<M>) result.accuracy = correct / result.targets;
     return result;
 }
 
@@ -200,7 +254,7 @@ std::vector<std::vector<double>> predict(const M& model, std::span<const Example
     for (const Example& example : examples) inputs.push_back({.input_ids = example.input_ids, .class_label = 0});
     std::vector<std::vector<double>> rows;
     Batch room;
-    for_batches(inputs, batch, max_tokens, room, [&](const Batch& each) {
+    for_batches(inputs, Share{}.of(inputs), batch, max_tokens, room, [&](const Batch& each) {
         for (std::vector<double>& row : detail::probabilities(model.class_logits(each))) rows.push_back(std::move(row));
     });
     return rows;
