@@ -8,10 +8,6 @@
 
 namespace graft::gpu {
 
-template <Value T>
-View<const T> as_input(View<T> view) {
-    return {view.data, view.rows, view.cols, view.stride};
-}
 inline Broadcast<float> as_input(Broadcast<float> value) { return value; }
 
 template <class In>

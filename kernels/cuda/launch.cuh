@@ -9,14 +9,11 @@
 
 #include <graft/core/config.hpp>
 #include <graft/core/error.hpp>
+#include <graft/kernels/cuda/sizes.hpp>
 
-// Not graft::cuda, which `using namespace graft` would confuse with the toolkit's own namespace.
 namespace graft::gpu {
 
 using Stream = cudaStream_t;
-
-inline constexpr int warp_size = 32;
-inline constexpr int block_size = 256;
 
 inline void check(cudaError_t status, std::string_view doing) {
     if (status != cudaSuccess) fail_system("CUDA failed while ", doing, ": ", cudaGetErrorString(status));

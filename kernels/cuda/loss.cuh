@@ -8,8 +8,9 @@
 namespace graft::gpu {
 
 template <int W, Value T>
-__global__ void cross_entropy_kernel(float* losses, View<T> gradient, View<const T> logits, const Token* labels,
-                                     const float* weights) {
+__global__ void __launch_bounds__(max_row_threads)
+    cross_entropy_kernel(float* losses, View<T> gradient, View<const T> logits, const Token* labels,
+                         const float* weights) {
     const Index row = blockIdx.x;
     const Token label = labels[row];
     if (label == ignored_label) {

@@ -32,8 +32,8 @@ __device__ RowStatistics row_statistics(const T* x, Index cols, const NormWeight
 }
 
 template <int W, Value T>
-__global__ void add_norm_kernel(View<T> normed, View<T> sum, View<const T> residual, Affine<T, float> pending,
-                                NormWeights<float> norm) {
+__global__ void __launch_bounds__(max_row_threads) add_norm_kernel(View<T> normed, View<T> sum, View<const T> residual,
+                                                                   Affine<T, float> pending, NormWeights<float> norm) {
     const Index row = blockIdx.x;
     if (pending.raw) {
         for_row_packs<W>(normed.cols, [&](Index col) {
@@ -65,7 +65,8 @@ struct alignas(16) RowTerms {
 };
 
 template <int W, Value T>
-__global__ void row_terms_kernel(RowTerms* terms, View<const T> dy, View<const T> x, NormWeights<float> norm) {
+__global__ void __launch_bounds__(max_row_threads)
+    row_terms_kernel(RowTerms* terms, View<const T> dy, View<const T> x, NormWeights<float> norm) {
     const Index row = blockIdx.x;
     const RowStatistics statistics = row_statistics<W>(x[row], x.cols, norm);
     float along = 0;

@@ -12,15 +12,9 @@
 #include <graft/kernels/common/arguments.hpp>
 #include <graft/kernels/common/scalar.hpp>
 #include <graft/kernels/cuda/ptx.cuh>
+#include <graft/kernels/cuda/sizes.hpp>
 
 namespace graft::gpu {
-
-/// What a GPU tensor of numbers holds.
-template <class T>
-concept Value = std::same_as < std::remove_const_t<T>,
-float > || std::same_as<std::remove_const_t<T>, bf16>;
-
-inline constexpr int full_width = 8;
 
 template <int W>
 requires(W == 1 || W == full_width) struct Pack {
@@ -97,16 +91,7 @@ __device__ void store(T* to, const Pack<W>& pack) {
     }
 }
 
-// Whether full packs can be used. Anything absent allows them.
-
-inline bool fits_packs(Index count) { return count % full_width == 0; }
-inline bool fits_packs(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer) % 16 == 0; }
 inline bool fits_packs(Broadcast<float>) { return true; }
-
-template <Value T>
-bool fits_packs(View<T> view) {
-    return fits_packs(view.data) && fits_packs(view.cols) && view.stride * sizeof(T) % 16 == 0;
-}
 
 template <Value T>
 bool fits_packs(const Affine<T, float>& x) {

@@ -37,9 +37,13 @@ __device__ T block_reduce(T value, Combine combine = {}) {
     return value;
 }
 
+/// Kernels declare this bound, or the compiler could give a thread more registers than such a block can have.
+inline constexpr int max_row_threads = 512;
+
 /// A block for each row, with about two packs a thread.
 inline Grid row_grid(Index rows, Index cols) {
-    return {rows, static_cast<int>(std::clamp<Index>(round_up(cols / (2 * full_width), warp_size), warp_size, 512))};
+    return {rows, static_cast<int>(
+                      std::clamp<Index>(round_up(cols / (2 * full_width), warp_size), warp_size, max_row_threads))};
 }
 
 /// Calls body(col) for this thread's packs of a row that its block shares. A thread always gets the same ones.
@@ -60,7 +64,7 @@ struct ColumnSums {
 };
 
 template <int Warps>
-__global__ void fold_kernel(ColumnSums sums) {
+__global__ void __launch_bounds__(Warps* warp_size) fold_kernel(ColumnSums sums) {
     __shared__ float of_warps[Warps][warp_size];
     const Index col = Index{blockIdx.x} * warp_size + lane_index();
     const int warp = threadIdx.x / warp_size;
@@ -94,7 +98,7 @@ __global__ void block_totals_kernel(Walk walk, double* totals, View<const T> val
 }
 
 template <class Use>
-__global__ void grand_total_kernel(const double* totals, Index count, Use use) {
+__global__ void __launch_bounds__(max_row_threads) grand_total_kernel(const double* totals, Index count, Use use) {
     double total = 0;
     for (Index i = threadIdx.x; i < count; i += blockDim.x) total += totals[i];
     total = block_reduce(total);
@@ -109,17 +113,12 @@ struct StoreTotal {
     __device__ void operator()(double total) const { *to = static_cast<float>(total / divisor); }
 };
 
-template <Value T>
-Walk total_walk(View<const T> values) {
-    return {values.rows, values.cols, fits_packs(values)};
-}
-
-/// Has one device thread call use(Σ values), or use(Σ values²). `room` has a double for each block of total_walk().
+/// Has one device thread call use(Σ values), or use(Σ values²). `room` has a double for each block of the walk.
 template <bool Squares, Value T, class Use>
 void total(Stream stream, View<const T> values, double* room, Use use) {
-    const Walk walk = total_walk(values);
+    const Walk walk{values.rows, values.cols, fits_packs(values)};
     walk.run(stream, block_totals_kernel<full_width, Squares, T>, block_totals_kernel<1, Squares, T>, room, values);
-    launch(stream, {1, 1024}, grand_total_kernel<Use>, room, walk.grid().blocks, use);
+    launch(stream, {1, max_row_threads}, grand_total_kernel<Use>, room, walk.blocks(), use);
 }
 
 }  // namespace graft::gpu

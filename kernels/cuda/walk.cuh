@@ -4,7 +4,6 @@
 // stays in registers. The split depends on the shape alone, so sums are the same on every run and every GPU.
 #pragma once
 
-#include <algorithm>
 #include <type_traits>
 
 #include <graft/kernels/cuda/launch.cuh>
@@ -19,35 +18,21 @@ struct Strip {
     __device__ explicit operator bool() const { return first < step; }
 };
 
-class Walk {
+class Walk : public Strips {
 public:
-    /// Each strip leaves a row of partial sums, so a kernel that sums columns takes fewer.
-    static constexpr Index max_summing_strips = 256;
-
-    Walk(Index rows, Index cols, bool packed, bool sums = false)
-        : rows_(rows), width_(packed ? full_width : 1), packs_(cols / width_) {
-        const Index threads = Index{1} << (sums ? 17 : 19);  // enough to fill the largest GPUs
-        strips_ = std::min(rows, ceil_div(threads, std::max<Index>(packs_, 1)));
-        if (sums) strips_ = std::min(strips_, max_summing_strips);
-    }
-
-    Index strips() const { return strips_; }
-    Grid grid() const { return Grid::of_threads(packs_ * strips_); }
+    using Strips::Strips;
 
     /// Launches whichever instance of a kernel suits the width.
     template <class... Parameters>
     void run(Stream stream, void (*packed)(Walk, Parameters...), void (*single)(Walk, Parameters...),
              std::type_identity_t<Parameters>... arguments) const {
-        launch(stream, grid(), width_ > 1 ? packed : single, *this, arguments...);
+        launch(stream, {blocks()}, width_ > 1 ? packed : single, *this, arguments...);
     }
 
     /// False for the spare threads of the last block.
     __device__ Strip mine() const {
         return {thread_index() % packs_ * width_, thread_index() / packs_, strips_, rows_};
     }
-
-private:
-    Index rows_, width_, packs_, strips_;
 };
 
 }  // namespace graft::gpu

@@ -60,8 +60,8 @@ TEST_CASE("cudnn: its attention agrees with the reference") {
         std::shared_ptr<AttentionProvider> cudnn = cudnn_attention();
         int forwards = 0, backwards = 0;
 
-        bool run(const FusedAttention& call, Runtime& memory) override {
-            const bool ran = cudnn->run(call, memory);
+        bool run(const FusedAttention& call) override {
+            const bool ran = cudnn->run(call);
             (call.d_out ? backwards : forwards) += ran && call.shape.head_dim == 128 && call.layout.slots > 1;
             return ran;
         }
@@ -146,6 +146,60 @@ TEST_CASE("memory: a warm step asks the system for nothing") {
     const Index requests = gpu.memory().requests;
     job.losses(2);
     CHECK(gpu.memory().requests == requests);
+}
+
+TEST_CASE("memory: a forecast is the peak to the byte, and bounds shorter examples") {
+    using Kind = AnyStorage::Kind;
+    const DecoderConfig odd{.vocabulary = 101, .hidden = 48, .intermediate = 130, .layers = 3, .heads = 4};
+    std::vector<SmallJob> jobs{
+        {},
+        {.plan = {40, 2, 2}},
+        {.storage = {Kind::bf16}, .adapter = AdapterOptions{.rank = 4, .dropout = 0.05}},
+        {.config = odd, .storage = {Kind::int8}, .adapter = AdapterOptions{.rank = 5}, .plan = {80, 3, 2}},
+        {.config = odd, .storage = {Kind::f32}, .adapter = std::nullopt, .plan = {80, 1}},
+#ifdef GRAFT_CUDNN
+        {.cudnn = true},
+#endif
+    };
+    const auto real_peak = [](const SmallJob& job) {
+        CudaOptions options;
+#ifdef GRAFT_CUDNN
+        if (job.cudnn) options.attention = cudnn_attention();
+#endif
+        Cuda<bf16> gpu{options};
+        SmallTraining training{gpu, job};
+        gpu.reset_peak();  // loading is no part of a step
+        training.losses(2);
+        return gpu.memory().peak;
+    };
+    for (SmallJob& job : jobs) {
+        INFO("job ", &job - jobs.data());
+        job.lengths = {40, 40};
+        const Index forecast = forecast_peak(job);
+        CHECK(real_peak(job) == forecast);
+        job.lengths = {23, 9};
+        CHECK(real_peak(job) <= forecast);
+    }
+}
+
+TEST_CASE("memory: offloading the inputs of blocks lowers the peak, and changes no bit") {
+    const auto run = [](Index offloaded) {
+        SmallJob job{.plan = {.recomputed_blocks = 5, .offloaded_blocks = offloaded}};
+        job.config.layers = 6;
+        Cuda<bf16> gpu{{.tune = false}};
+        SmallTraining training{gpu, job};
+        gpu.reset_peak();
+        training.model.loss(Batch{training.examples});  // a graph may be dropped without running
+        const Numbers losses = training.losses(3);
+        CHECK(gpu.host_link().host.use().live == 0);
+        return std::pair{losses, gpu.memory().peak};
+    };
+    const auto kept = run(0);
+    for (const Index offloaded : {3, 5}) {
+        const auto moved = run(offloaded);
+        CHECK(moved.first == kept.first);
+        CHECK(moved.second < kept.second);
+    }
 }
 
 TEST_CASE("memory: uploads may outrun the staging ring, and rows may have gaps") {

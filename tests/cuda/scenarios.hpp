@@ -1,11 +1,14 @@
 // What the GPU is compared with the CPU on, besides the catalogue.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include <graft/adapters/any_adapter.hpp>
 #include <graft/models/decoder.hpp>
-#include <graft/train/trainer.hpp>
+#include <graft/nn/unfreeze.hpp>
+#include <graft/train/memory_plan.hpp>
 
 #include "ops/outcomes.hpp"
 
@@ -83,34 +86,56 @@ Numbers dropout_masks(B& backend) {
     return all;
 }
 
-/// NF4 and DoRA with dropout, on examples of unequal length.
+/// By default NF4 and DoRA with dropout.
+struct SmallJob {
+    DecoderConfig config{.vocabulary = 96, .hidden = 64, .intermediate = 192, .layers = 2, .heads = 4, .kv_heads = 2};
+    AnyStorage storage{AnyStorage::Kind::nf4};
+    std::optional<AdapterOptions> adapter = AdapterOptions{.rank = 8, .dropout = 0.1, .method = Method::dora};
+    std::vector<Index> lengths{9, 20, 3};
+    MemoryPlan plan{};
+    bool cudnn = false;
+
+    /// With no adapter, everything is trained.
+    void adapt(Module auto& model, Rng& rng) const {
+        if (!adapter) return unfreeze(model);
+        attach(model, *adapter, {}, rng);
+    }
+};
+
+template <Backend B>
+using SmallModel = Decoder<Adapted<Linear<AnyStorage, B>, AnyAdapter>>;
+
 template <Backend B>
 struct SmallTraining {
-    static constexpr DecoderConfig config{
-        .vocabulary = 96, .hidden = 64, .intermediate = 192, .layers = 2, .heads = 4, .kv_heads = 2};
     static constexpr AdamWOptions options{.lr = 3e-3, .weight_decay = 0.01, .clip = 1};
 
-    explicit SmallTraining(B& backend) : model{backend, config, weights} {
+    explicit SmallTraining(B& backend, const SmallJob& job = {})
+        : model{backend, job.config, weights, job.storage}, max_tokens(job.plan.max_tokens) {
         Rng rng{5};
-        attach(model, {.dropout = 0.1}, {}, rng);
-        for (const Index length : {9, 20, 3}) {
+        job.adapt(model, rng);
+        follow_plan(model, job.plan);
+        for (const Index length : job.lengths) {
             std::vector<Token> ids(length);
-            for (Token& id : ids) id = static_cast<Token>(rng.below(config.vocabulary));
+            for (Token& id : ids) id = static_cast<Token>(rng.below(job.config.vocabulary));
             examples.push_back({ids, ids});
         }
     }
 
     Numbers losses(int steps) {
-        Trainer trainer{model, {.optimizer = options}};
+        Trainer trainer{model, {.max_tokens = max_tokens, .optimizer = options}};
         Numbers all(steps);
         for (double& loss : all) loss = trainer.step(examples).loss;
         return all;
     }
 
     RandomWeights weights{1, 0.05};
-    Decoder<Adapted<Linear<NF4, B>, DoRA<8>>> model;
+    SmallModel<B> model;
+    Index max_tokens;
     std::vector<Example> examples;
 };
+
+/// The planner's peak for Cuda<bf16>, were every example as long as the first.
+Index forecast_peak(const SmallJob& job);
 
 // The same on Cpu<double>, from reference.cc.
 const std::vector<Outcome>& reference_aligned_outcomes();

@@ -1,4 +1,5 @@
 #include <graft/backend/dry_cpu.hpp>
+#include <graft/backend/dry_cuda.hpp>
 #include <graft/train/planner.hpp>
 
 #include "models/tiny.hpp"
@@ -26,13 +27,15 @@ struct PlannedJob {
 
     Example example(Index tokens) const { return {std::vector<Token>(tokens, 3), std::vector<Token>(tokens, 3)}; }
 
-    Planner<DryDecoder> planner() const {
+    Planner<DryDecoder> planner() const { return planner(dry_cpu(cpu_options)); }
+
+    Planner<DryDecoder> planner(const DryTarget& target) const {
         const auto build = [this](Dry<>& dry) {
             NoWeights nothing;
             return DryDecoder{dry, config, nothing, storage};
         };
-        return Planner<DryDecoder>{{dry_cpu(cpu_options), build, [this](DryDecoder& model) { adapt(model); }, options,
-                                    example(length), per_step}};
+        return Planner<DryDecoder>{
+            {target, build, [this](DryDecoder& model) { adapt(model); }, options, example(length), per_step}};
     }
 
     struct Outcome {
@@ -47,7 +50,7 @@ struct PlannedJob {
         RandomWeights weights;
         AnyDecoder model{cpu, config, weights, storage};
         adapt(model);
-        recompute_blocks(model, forecast.plan.recomputed_blocks);
+        follow_plan(model, forecast.plan);
         TrainerOptions planned = options;
         planned.max_tokens = forecast.plan.max_tokens;
         Trainer trainer{model, planned};
@@ -122,6 +125,27 @@ TEST_CASE("the fastest plan that fits splits long batches, and recomputes no mor
     CHECK(planner.fit(planner.forecast().pool) == MemoryPlan{8000, 0});
     CHECK(planner.fit(planner.forecast({4000, 0}).pool) == MemoryPlan{4000, 0});
     CHECK(planner.fit(planner.forecast({2000, 2}).pool) == MemoryPlan{2000, 2});
+}
+
+TEST_CASE("a GPU offloads only when recomputing is not enough, and no more than it must") {
+    PlannedJob job{.length = 2000, .per_step = 1};
+    job.config.layers = 8;
+    const auto planner = job.planner(dry_cuda<float>());
+    const Forecast recomputed = planner.forecast({2000, 8});
+    CHECK(recomputed.host == 0);
+    CHECK(planner.fit(recomputed.pool).value().offloaded_blocks == 0);
+
+    const Index input = job.length * job.config.hidden * Index{sizeof(float)};
+    const Index budget = recomputed.pool - 2 * input;
+    const MemoryPlan plan = planner.fit(budget).value();
+    CHECK(plan.recomputed_blocks == 8);
+    CHECK(planner.forecast(plan).pool <= budget);
+    CHECK(planner.forecast(plan).host >= plan.offloaded_blocks * input);
+    CHECK(planner.forecast({2000, 8, plan.offloaded_blocks - 1}).pool > budget);
+
+    // Only the running block's input and the next one's are on the device.
+    CHECK(planner.forecast(planner.leanest()).peak == recomputed.peak - 6 * input);
+    CHECK(job.planner().leanest().offloaded_blocks == 0);
 }
 
 TEST_CASE("a 7B job is counted truly, its activations are linear in length, and LoRA saves a third of the FLOPs") {

@@ -8,9 +8,12 @@
 
 #include <graft/backend/backend.hpp>
 #include <graft/backend/cuda_attention.cuh>
-#include <graft/backend/cuda_products.cuh>
+#include <graft/backend/cuda_blas.cuh>
+#include <graft/backend/cuda_host_link.cuh>
+#include <graft/backend/cuda_products.hpp>
 #include <graft/kernels/cuda/activation.cuh>
 #include <graft/kernels/cuda/attention_backward.cuh>
+#include <graft/kernels/cuda/codec.cuh>
 #include <graft/kernels/cuda/gather.cuh>
 #include <graft/kernels/cuda/loss.cuh>
 #include <graft/kernels/cuda/norm.cuh>
@@ -18,6 +21,21 @@
 #include <graft/kernels/cuda/update.cuh>
 
 namespace graft {
+namespace gpu {
+
+template <Value T>
+struct ProductLauncher {
+    using Codec = gpu::Codec<T>;
+
+    void map(auto function, auto out, auto... inputs) const { gpu::map(stream, function, out, inputs...); }
+    void decode(View<T> out, const Codec& weight) const { weight.decode(stream, out, nullptr); }
+    void multiply(auto out, auto a, auto b, const ProductOptions& options) { blas.multiply(out, a, b, options); }
+
+    Stream stream;
+    Blas blas;
+};
+
+}  // namespace gpu
 
 struct CudaOptions {
     int device = 0;
@@ -40,8 +58,7 @@ public:
     using Codec = gpu::Codec<T>;
     using Part = ProjectionPart<Codec, T, float>;
 
-    /// The logits held at once: a thousand rows of the largest vocabularies, which keeps tensor cores busy.
-    static constexpr Index loss_chunk_bytes = Index{256} << 20;
+    static constexpr Index loss_chunk_bytes = gpu::loss_chunk_bytes;
 
     explicit Cuda(const CudaOptions& options = {}) : Cuda(options, new gpu::DeviceChunks{options.device}) {}
     Cuda(const Cuda&) = delete;
@@ -50,6 +67,8 @@ public:
 
     /// For kernels of your own, which must run on it.
     cudaStream_t stream() const { return stream_.get(); }
+
+    HostLink& host_link() { return host_link_; }
 
     std::string name() const {
         cudaDeviceProp properties{};
@@ -120,7 +139,7 @@ public:
 
     template <gpu::Value U>
     void scatter_add(View<U> table, Input<U> values, const Token* ids, Axis axis) {
-        gpu::scatter_add(stream(), table, values, ids, axis, scratch().template array<gpu::Link>(values.rows));
+        gpu::scatter_add(stream(), table, values, ids, axis, scratch().template row_notes<gpu::Link>(values.rows));
     }
 
     template <StoragePolicy S>
@@ -172,7 +191,7 @@ public:
     void finish(View<T> out, Input<T> residual, const Affine<T, float>& x) { gpu::finish(stream(), out, residual, x); }
 
     void finish_backward(const AffineGradient<T, float>& dx, Input<T> dy, const Affine<T, float>& x) {
-        gpu::finish_backward(stream(), dx, dy, x, scratch());
+        gpu::finish_backward(stream(), dx, dy, x, SumRoom{scratch()});
     }
 
     void add_norm(View<T> normed, View<T> sum, Input<T> residual, const Affine<T, float>& pending,
@@ -182,8 +201,8 @@ public:
 
     void add_norm_backward(const NormGradients<T, float>& d, Input<T> sum, const Affine<T, float>& pending,
                            const NormWeights<float>& norm) {
-        gpu::add_norm_backward(stream(), d, sum, pending, norm, scratch().template array<gpu::RowTerms>(sum.rows),
-                               scratch());
+        gpu::add_norm_backward(stream(), d, sum, pending, norm, scratch().template row_notes<gpu::RowTerms>(sum.rows),
+                               SumRoom{scratch()});
     }
 
     void activate(View<T> y, const Affine<T, float>& x, Activation kind) {
@@ -193,7 +212,7 @@ public:
     void activate_backward(const AffineGradient<T, float>& dx, Input<T> dy, const Affine<T, float>& x,
                            Activation kind) {
         kernels::with_activation(
-            kind, [&]<Activation Kind>() { gpu::activate_backward<Kind>(stream(), dx, dy, x, scratch()); });
+            kind, [&]<Activation Kind>() { gpu::activate_backward<Kind>(stream(), dx, dy, x, SumRoom{scratch()}); });
     }
 
     void rotary_table(View<float> table, const RowId* rows, const float* frequencies) {
@@ -206,7 +225,7 @@ public:
 
     void rotary_backward(const AffineGradient<T, float>& dx, Input<T> dy, const Affine<T, float>& x, Input<float> table,
                          Index heads) {
-        gpu::rotary_backward(stream(), dx, dy, x, table, heads, scratch());
+        gpu::rotary_backward(stream(), dx, dy, x, table, heads, SumRoom{scratch()});
     }
 
     void attention(View<T> out, View<float> log_totals, const Qkv<const T>& in, const AttentionShape& shape,
@@ -254,7 +273,9 @@ private:
           options_(options),
           chunks_(*chunks),
           stream_(gpu::make_stream()),
-          products_(*this, stream(), options.tune) {
+          host_link_(stream()),
+          launcher_{stream(), {*this, stream(), options.tune}},
+          products_(*this, launcher_) {
         gpu::check(cudaMemsetAsync(step_counter(), 0, sizeof(std::uint64_t), stream()), "clearing memory");
     }
 
@@ -265,6 +286,15 @@ private:
 
     /// As an argument, it lasts until the call returns.
     gpu::Scratch scratch() { return gpu::Scratch{*this}; }
+
+    struct SumRoom {
+        gpu::Scratch room;
+
+        gpu::ColumnSums operator()(float* totals, const gpu::Walk& walk, Index cols) {
+            if (totals == nullptr) return {};
+            return {totals, room.partial_sums(walk.rows(), cols).row_range(0, walk.strips())};
+        }
+    };
 
     /// Calls move(to, from, bytes) for each run without gaps.
     template <std::semiregular U>
@@ -286,8 +316,7 @@ private:
 
     template <bool Squares, gpu::Value U, class Use>
     void reduce(View<const U> values, Use use) {
-        gpu::total<Squares>(stream(), values, scratch().template array<double>(gpu::total_walk(values).grid().blocks),
-                            use);
+        gpu::total<Squares>(stream(), values, scratch().block_totals(values), use);
     }
 
     bool provide(const Qkv<T>& d, Input<T> d_out, Input<T> out, const float* log_totals, const Qkv<const T>& in,
@@ -305,7 +334,9 @@ private:
     gpu::DeviceChunks& chunks_;
     gpu::Owned<cudaStream_t, cudaStreamDestroy> stream_;
     gpu::Staging staging_;
-    gpu::Products<T> products_;
+    gpu::CopyStream host_link_;
+    gpu::ProductLauncher<T> launcher_;
+    gpu::Products<T, gpu::ProductLauncher<T>> products_;
     Phase phase_ = Phase::eager;
 };
 

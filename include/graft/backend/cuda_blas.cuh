@@ -13,7 +13,7 @@
 #include <cublasLt.h>
 
 #include <graft/backend/cuda_device.cuh>
-#include <graft/backend/runtime.hpp>
+#include <graft/backend/cuda_scratch.hpp>
 #include <graft/kernels/cuda/pack.cuh>
 
 namespace graft::gpu {
@@ -88,12 +88,11 @@ private:
 
 class Blas {
 public:
-    /// What NVIDIA recommends from Hopper on.
-    static constexpr std::size_t workspace_bytes = std::size_t{32} << 20;
+    static constexpr std::size_t workspace_bytes = blas_workspace_bytes;
     static constexpr int max_candidates = 8;
 
     Blas(Runtime& memory, Stream stream, bool tune)
-        : memory_(memory), stream_(stream), tune_(tune), workspace_(memory.allocate(workspace_bytes)) {
+        : stream_(stream), tune_(tune), workspace_(memory.allocate(workspace_bytes)) {
         cublasLtHandle_t handle = nullptr;
         check(cublasLtCreate(&handle), "starting");
         handle_.reset(handle);
@@ -106,7 +105,7 @@ public:
         const ProductKind kind{MatrixKind::of(out), MatrixKind::of(a),   MatrixKind::of(b),
                                options.transpose_a, options.transpose_b, options.accumulate};
         Call call{kind, ProductDescriptors{kind}, out.data, a.data, b.data, static_cast<float>(options.scale)};
-        check(run(call, algorithm(call), out.data), "multiplying");
+        check(run(call, algorithm(call)), "multiplying");
     }
 
 private:
@@ -123,11 +122,11 @@ private:
         cublasLtMatmulAlgo_t algorithm;
     };
 
-    cublasStatus_t run(Call& call, const cublasLtMatmulAlgo_t& algorithm, void* result) {
+    cublasStatus_t run(Call& call, const cublasLtMatmulAlgo_t& algorithm) {
         auto& [operation, left, right, out] = call.descriptors;
         const float keep = call.kind.accumulate ? 1 : 0;
-        return cublasLtMatmul(handle_.get(), &operation, &call.scale, call.b, &left, call.a, &right, &keep, result,
-                              &out, result, &out, &algorithm, workspace_->data(), workspace_bytes, stream_);
+        return cublasLtMatmul(handle_.get(), &operation, &call.scale, call.b, &left, call.a, &right, &keep, call.out,
+                              &out, call.out, &out, &algorithm, workspace_->data(), workspace_bytes, stream_);
     }
 
     cublasLtMatmulAlgo_t algorithm(Call& call) {
@@ -180,22 +179,20 @@ private:
         return preference;
     }
 
-    /// Timed on the real operands, since zeros run faster than data. A sum so far is spared: trials add to a stand-in.
-    cublasLtMatmulAlgo_t fastest(Call& call, std::span<const cublasLtMatmulHeuristicResult_t> candidates) {
+    /// Timed on the real operands, since zeros run faster than data. Trials take no memory: to a sum so far they add so
+    /// small a share of the product that it is lost in rounding when the whole is added.
+    cublasLtMatmulAlgo_t fastest(const Call& real, std::span<const cublasLtMatmulHeuristicResult_t> candidates) {
         constexpr int repeats = 3;
-        const MatrixKind& out = call.kind.out;
-        const Index bytes = out.rows * out.stride * (out.type == CUDA_R_32F ? sizeof(float) : sizeof(bf16));
-        const Ref<Buffer> stand_in = call.kind.accumulate ? memory_.allocate(bytes) : Ref<Buffer>{};
-        if (stand_in) check(cudaMemsetAsync(stand_in->data(), 0, bytes, stream_), "clearing memory");
-        void* const result = stand_in ? stand_in->data() : call.out;
+        const float scale = real.kind.accumulate ? real.scale * 0x1p-60F : real.scale;
+        Call call{real.kind, ProductDescriptors{real.kind}, real.out, real.a, real.b, scale};
 
         cublasLtMatmulAlgo_t best = candidates[0].algo;
         double least = std::numeric_limits<double>::infinity();
         for (const cublasLtMatmulHeuristicResult_t& candidate : candidates) {
             // The first run loads the kernel. A candidate may still refuse these operands.
-            if (run(call, candidate.algo, result) != CUBLAS_STATUS_SUCCESS) continue;
+            if (run(call, candidate.algo) != CUBLAS_STATUS_SUCCESS) continue;
             const double seconds = device_seconds(stream_, [&] {
-                for (int i = 0; i < repeats; ++i) check(run(call, candidate.algo, result), "multiplying");
+                for (int i = 0; i < repeats; ++i) check(run(call, candidate.algo), "multiplying");
             });
             if (seconds < least) best = candidate.algo;
             least = std::min(least, seconds);
@@ -203,7 +200,6 @@ private:
         return best;
     }
 
-    Runtime& memory_;
     Stream stream_;
     bool tune_;
     Ref<Buffer> workspace_;

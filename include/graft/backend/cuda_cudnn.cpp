@@ -1,6 +1,4 @@
 // cuDNN's fused attention. It is graft's one source file, because cuDNN's front end takes a minute to compile.
-#include <algorithm>
-#include <bit>
 #include <compare>
 #include <map>
 #include <memory>
@@ -32,9 +30,9 @@ enum Id : std::int64_t { q = 1, k, v, out, statistics, d_out, dq, dk, dv, query_
 /// A tensor's ragged offsets are a tensor too.
 constexpr std::int64_t offsets_of(Id id) { return std::int64_t{offsets} + id; }
 
-/// All that a plan depends on. Lengths are rounded up to powers of two, so that few plans serve all batches.
+/// All that a plan depends on.
 struct PlanKey {
-    Index heads, kv_heads, head_dim, window, slots, longest, tokens, qkv_stride, out_stride;
+    Index heads, kv_heads, head_dim, window, slots, longest, tokens, qkv_stride, out_stride, key_gradient_stride;
     double scale;
     bool causal, backward;
 
@@ -44,15 +42,14 @@ struct PlanKey {
           head_dim(call.shape.head_dim),
           window(call.shape.window < call.longest ? call.shape.window : 0),
           slots(call.layout.slots),
-          longest(rounded(call.longest)),
-          tokens(call.d_out ? rounded(call.out.rows) : 0),
+          longest(FusedAttention::rounded(call.longest)),
+          tokens(call.d_out ? FusedAttention::rounded(call.out.rows) : 0),
           qkv_stride(call.qkv.q.stride),
           out_stride(call.out.stride),
+          key_gradient_stride(call.key_gradient_stride()),
           scale(call.shape.scale),
           causal(call.shape.causal),
           backward(call.d_out) {}
-
-    static Index rounded(Index length) { return std::max<Index>(std::bit_ceil<std::uint64_t>(length), 128); }
 
     auto operator<=>(const PlanKey&) const = default;
 };
@@ -106,11 +103,17 @@ private:
 
     GraphTensor input(Id id) { return describe(named(id), id); }
 
+    Index stride_of(Id id) const {
+        if (id == statistics) return key_.heads;
+        if (id == dk || id == dv) return key_.key_gradient_stride;
+        return id == out || id == d_out ? key_.out_stride : key_.qkv_stride;
+    }
+
     /// Rows of heads side by side, read where they lie.
     GraphTensor describe(GraphTensor tensor, Id id) {
         const Index heads = id == k || id == v || id == dk || id == dv ? key_.kv_heads : key_.heads;
         const Index dim = id == statistics ? 1 : key_.head_dim;
-        const Index row = id == statistics ? heads : id == out || id == d_out ? key_.out_stride : key_.qkv_stride;
+        const Index row = stride_of(id);
         tensor->set_uid(id)
             .set_dim({key_.slots, heads, key_.longest, dim})
             .set_stride({key_.longest * row, dim, row, 1})
@@ -138,14 +141,14 @@ std::unordered_map<std::int64_t, void*> addresses(const FusedAttention& call) {
     add(statistics, call.log_totals, layout.statistic_offsets);
     add(d_out, call.d_out.data, layout.out_offsets);
     add(dq, call.d_qkv.q.data, layout.qkv_offsets);
-    add(dk, call.d_qkv.k.data, layout.qkv_offsets);
-    add(dv, call.d_qkv.v.data, layout.qkv_offsets);
+    add(dk, call.d_qkv.k.data, layout.key_gradient_offsets);
+    add(dv, call.d_qkv.v.data, layout.key_gradient_offsets);
     return all;
 }
 
 class CudnnAttention final : public AttentionProvider {
 public:
-    bool run(const FusedAttention& call, Runtime& memory) override {
+    bool run(const FusedAttention& call) override {
         if (!handle_) {  // not before, since only now is a GPU known to be current
             cudnnHandle_t handle = nullptr;
             check(cudnnCreate(&handle), "starting");
@@ -159,9 +162,9 @@ public:
 
         std::int64_t bytes = 0;
         check(graph->get_workspace_size(bytes), "sizing its workspace");
-        const Ref<Buffer> workspace = memory.allocate(bytes);
+        if (bytes > std::ssize(call.workspace)) return false;
         auto tensors = addresses(call);
-        check(graph->execute(handle_.get(), tensors, workspace->data()), "running attention");
+        check(graph->execute(handle_.get(), tensors, call.workspace.data()), "running attention");
         return true;
     }
 

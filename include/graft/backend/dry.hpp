@@ -7,10 +7,14 @@
 #include <memory>
 #include <span>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include <graft/backend/backend.hpp>
 #include <graft/backend/dry_device.hpp>
+#include <graft/backend/host_link.hpp>
+#include <graft/quant/dense.hpp>
+#include <graft/quant/storage.hpp>
 
 namespace graft {
 
@@ -28,17 +32,22 @@ private:
     Index next_ = Pool::chunk_unit;
 };
 
+class ImaginaryLink final : public HostLink {
+public:
+    ImaginaryLink() : HostLink(std::make_unique<ImaginaryChunks>()) {}
+
+    void to_host(void*, const void*, Index) override {}
+    void to_device(void*, const void*, Index) override {}
+    void join() noexcept override {}
+};
+
 template <Real T = float>
 class Dry final : public Runtime {
 public:
     using Compute = T;
     using Accum = std::conditional_t<std::same_as<T, double>, double, float>;
 
-    struct Codec {
-        Index rows = 0;
-        Index cols = 0;
-        bool stored_as_compute = false;
-    };
+    using Codec = DryMatrix;
     using Part = ProjectionPart<Codec, T, Accum>;
 
     static constexpr bool holds_values = false;
@@ -48,9 +57,11 @@ public:
         : Runtime(std::make_unique<ImaginaryChunks>()), loss_chunk_bytes(target.loss_chunk_bytes) {
         account([&] {
             workspace_ = target.make_workspace(*this);
-            return DryWorkspace::Held{};
+            return Index{0};
         });
     }
+
+    HostLink& host_link() { return host_link_; }
 
     /// Those of products and attention, two for each multiply-add. The rest is a small share of any real step.
     double flops() const { return flops_; }
@@ -65,15 +76,17 @@ public:
     }
 
     template <StoragePolicy S>
-    static Codec codec(std::byte*, Index rows, Index cols) {
-        return {rows, cols, std::same_as<S, DenseOf<T>>};
+    static Codec codec(std::byte* memory, Index rows, Index cols) {
+        return {std::same_as<S, DenseOf<T>> ? memory : nullptr, rows, cols, cols};
     }
-    static Codec codec(View<const Accum> dense) { return {dense.rows, dense.cols, std::same_as<T, Accum>}; }
+    static Codec codec(View<const Accum> dense) {
+        return {std::same_as<T, Accum> ? dense.data : nullptr, dense.rows, dense.cols, dense.stride};
+    }
 
     template <class Out, class A, class B>
     void product(View<Out> out, View<A> a, View<B> b, const ProductOptions& options) {
         flops_ += 2.0 * out.size() * (options.transpose_a ? a.rows : a.cols);
-        account([&] { return workspace_->product(size_of(out), size_of(a), size_of(b)); });
+        account([&] { return workspace_->product(DryMatrix::of(out), DryMatrix::of(a), DryMatrix::of(b), options); });
     }
 
     template <class Out>
@@ -81,9 +94,9 @@ public:
         std::vector<DryPart> sizes;
         for (const Part& part : parts) {
             flops_ += 2.0 * in.rows * (part.weight.rows * part.weight.cols + part.factor.size() * (part.low ? 1 : 0));
-            sizes.push_back({part.weight.stored_as_compute, part.frozen, part.weight.rows, part.low.cols});
+            sizes.push_back({part.weight, DryMatrix::of(part.low), DryMatrix::of(part.factor), part.frozen});
         }
-        account([&] { return workspace_->project(size_of(out), size_of(in), sizes, back); });
+        account([&] { return workspace_->project(DryMatrix::of(out), DryMatrix::of(in), sizes, back); });
     }
 
     template <class Out>
@@ -101,12 +114,25 @@ public:
         attend(shape, sequences, out.rows, true);
     }
 
-    void finish_backward(const AffineGradient<T, Accum>& dx, const auto&...) { sum_columns(dx.raw, dx.gain, dx.bias); }
+    void finish_backward(const AffineGradient<T, Accum>& dx, const auto&...) {
+        sum_columns(dx.raw, false, dx.gain, dx.bias);
+    }
     void activate_backward(const AffineGradient<T, Accum>& dx, const auto&...) { finish_backward(dx); }
     void rotary_backward(const AffineGradient<T, Accum>& dx, const auto&...) { finish_backward(dx); }
     void add_norm_backward(const NormGradients<T, Accum>& d, const auto&...) {
-        sum_columns(d.residual, d.pending.gain, d.pending.bias, d.weight, d.bias);
+        sum_columns(d.residual, true, d.pending.gain, d.pending.bias, d.weight, d.bias);
     }
+
+    template <class U>
+    void scatter_add(View<U>, Input<U> values, const Token*, Axis) {
+        account([&] { return workspace_->scatter_add(values.rows); });
+    }
+
+    template <class U>
+    void sum(Accum*, View<U> values) {
+        account([&] { return workspace_->total(DryMatrix::of(values)); });
+    }
+    void begin_update(UpdateState*, Input<Accum> gradients, double, const Schedule&) { sum(nullptr, gradients); }
 
     // The rest take no workspace worth counting.
     void synchronize() {}
@@ -114,9 +140,7 @@ public:
     void copy(const auto&...) {}
     void zero(const auto&...) {}
     void map(const auto&...) {}
-    void sum(const auto&...) {}
     void gather(const auto&...) {}
-    void scatter_add(const auto&...) {}
     template <StoragePolicy S>
     void encode(const auto&...) {}
     template <NestedStorage S>
@@ -132,24 +156,19 @@ public:
     void dropout_keys(const auto&...) {}
     void dropout(const auto&...) {}
     void cross_entropy(Accum*, View<T>, Input<T>, const Token*, const Accum*) {}
-    void begin_update(const auto&...) {}
     void update(const auto&...) {}
 
 private:
-    template <class U>
-    static DryMatrix size_of(View<U> matrix) {
-        return {matrix.rows, matrix.cols, sizeof(U)};
-    }
-
     void account(std::invocable auto request) {
         const Index before = memory().live;
-        const Index during = (request(), memory().live);  // what is held dies with this statement
+        const Index most = request();
         kept_ += memory().live - before;
-        most_passing_ = std::max(most_passing_, during - memory().live);
+        most_passing_ = std::max(most_passing_, most - memory().live);
     }
 
-    void sum_columns(View<T> rows, const auto*... totals) {
-        account([&] { return workspace_->column_sums(rows.rows, rows.cols, ((totals != nullptr ? 1 : 0) + ...)); });
+    void sum_columns(View<T> rows, bool of_norm, const auto*... totals) {
+        const int sums = ((totals != nullptr ? 1 : 0) + ...);
+        account([&] { return workspace_->column_sums(rows.rows, rows.cols, sums, of_norm); });
     }
 
     // Lengths are in the backend's memory, so every example counts as the longest.
@@ -158,10 +177,11 @@ private:
         const double reach = shape.window > 0 ? std::min<double>(shape.window, length) : length;
         const double keys_each = shape.causal ? reach - reach * (reach - 1) / (2 * length) : length;
         flops_ += (backward ? 10.0 : 4.0) * rows * (keys_each + sequences.past) * shape.query_cols();
-        account([&] { return workspace_->attention(shape, rows, backward); });
+        account([&] { return workspace_->attention(shape, sequences, rows, backward); });
     }
 
     std::unique_ptr<DryWorkspace> workspace_;
+    ImaginaryLink host_link_;
     double flops_ = 0;
     Index kept_ = 0;
     Index most_passing_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <vector>
 
 #include <graft/backend/cpu_workspace.hpp>
 #include <graft/backend/dry_device.hpp>
@@ -12,37 +13,38 @@ inline namespace GRAFT_ISA {
 template <std::floating_point T>
 class DryCpuWorkspace final : public DryWorkspace {
 public:
-    DryCpuWorkspace(Runtime& memory, const CpuOptions& options) : real_(memory, options) {}
+    DryCpuWorkspace(Runtime& memory, const CpuOptions& options) : use_(memory.memory()), real_(memory, options) {}
 
-    Held product(DryMatrix, DryMatrix, DryMatrix) override {
+    Index product(DryMatrix, DryMatrix, DryMatrix, const ProductOptions&) override {
         real_.for_products();
-        return {};
+        return use_.live;
     }
 
-    Held project(DryMatrix, DryMatrix in, std::span<const DryPart> parts, bool back) override {
-        Held held;
+    Index project(DryMatrix, DryMatrix in, std::span<const DryPart> parts, bool back) override {
+        std::vector<Ref<Buffer>> held;
         if (back) {
-            for (const DryPart& part : parts) held.push_back(real_.rounded_input(part.frozen, in.rows, part.outputs));
+            for (const DryPart& part : parts)
+                held.push_back(real_.rounded_input(part.frozen, in.rows, part.weight.rows));
         } else {
             held.push_back(real_.rounded_input(std::ranges::any_of(parts, &DryPart::frozen), in.rows, in.cols));
         }
         real_.for_products();
-        return held;
+        return use_.live;
     }
 
-    Held column_sums(Index, Index cols, int) override {
+    Index column_sums(Index, Index cols, int, bool) override {
         real_.for_column_sums(cols);
-        return {};
+        return use_.live;
     }
 
-    Held attention(const AttentionShape& shape, Index rows, bool backward) override {
-        Held held;
-        if (backward) held.push_back(real_.attention_partials(shape, rows));
+    Index attention(const AttentionShape& shape, const Sequences&, Index rows, bool backward) override {
+        const Ref<Buffer> partials = backward ? real_.attention_partials(shape, rows) : Ref<Buffer>{};
         real_.for_attention(shape);
-        return held;
+        return use_.live;
     }
 
 private:
+    const MemoryUse& use_;
     CpuWorkspace<T> real_;
 };
 

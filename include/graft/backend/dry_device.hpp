@@ -3,41 +3,52 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include <graft/backend/runtime.hpp>
 #include <graft/kernels/common/arguments.hpp>
 
 namespace graft {
 
-/// The size of a matrix, and of each of its elements.
+/// A matrix whose type is known only by its size. Its address leads nowhere, but is aligned as the real one is.
 struct DryMatrix {
+    const void* data = nullptr;
     Index rows = 0;
     Index cols = 0;
+    Index stride = 0;
     Index element_bytes = 0;
+
+    template <class T>
+    static DryMatrix of(View<T> view) {
+        return {view.data, view.rows, view.cols, view.stride, sizeof(T)};
+    }
+
+    template <class T>
+    View<T> as() const {
+        return {static_cast<T*>(const_cast<void*>(data)), rows, cols, stride};
+    }
 };
 
 /// One part of a projection.
 struct DryPart {
-    bool stored_as_compute = false;
+    DryMatrix weight;  // with an address only if it is stored in the compute type
+    DryMatrix low;
+    DryMatrix factor;
     bool frozen = false;
-    Index outputs = 0;
-    Index rank = 0;
 };
 
 /// The workspace of the backend that a Dry one stands for. Each call makes the allocations that the real operation
-/// would, and returns those that last only as long as it does.
+/// would, and returns the most bytes that were live during it.
 class DryWorkspace {
 public:
-    using Held = std::vector<Ref<Buffer>>;
-
     virtual ~DryWorkspace() = default;
 
-    virtual Held product(DryMatrix out, DryMatrix a, DryMatrix b) = 0;
-    virtual Held project(DryMatrix out, DryMatrix in, std::span<const DryPart> parts, bool back) = 0;
+    virtual Index product(DryMatrix out, DryMatrix a, DryMatrix b, const ProductOptions& options) = 0;
+    virtual Index project(DryMatrix out, DryMatrix in, std::span<const DryPart> parts, bool back) = 0;
     /// `sums` of the kernel's results are sums over the rows.
-    virtual Held column_sums(Index rows, Index cols, int sums) = 0;
-    virtual Held attention(const AttentionShape& shape, Index rows, bool backward) = 0;
+    virtual Index column_sums(Index rows, Index cols, int sums, bool of_norm) = 0;
+    virtual Index attention(const AttentionShape& shape, const Sequences& sequences, Index rows, bool backward) = 0;
+    virtual Index scatter_add(Index /*rows*/) { return 0; }
+    virtual Index total(DryMatrix /*values*/) { return 0; }
 };
 
 /// What a Dry backend needs to know of a real one.
@@ -46,6 +57,8 @@ struct DryTarget {
     Index loss_chunk_bytes = 0;
     /// What a pass over the weights costs before it does any work, in rows of that work. It prices splitting a batch.
     Index pass_overhead_rows = 0;
+    /// Whether it has a HostLink.
+    bool offloads = false;
 };
 
 }  // namespace graft

@@ -26,6 +26,8 @@ struct Forecast {
     Index peak = 0;
     /// The peak with the gaps between blocks: what to reserve() on the real backend, and what the system will see.
     Index pool = 0;
+    /// The host's memory that is pinned for offloaded inputs.
+    Index host = 0;
 };
 
 /// A training job at its worst. M is the model's type on a Dry backend.
@@ -48,10 +50,11 @@ public:
 
     Forecast forecast(const MemoryPlan& plan = {}) const { return simulate(plan, job_.examples_per_step); }
 
-    /// The plan that needs least: one example at a time, with every block recomputed.
+    /// The plan that needs least: one example at a time, with every block recomputed, and offloaded if it can be.
     MemoryPlan leanest() const {
         DeviceOf<M> dry{job_.target};
-        return {length(), count_blocks(job_.build(dry))};
+        const Index blocks = count_blocks(job_.build(dry));
+        return {length(), blocks, job_.target.offloads ? blocks : 0};
     }
 
     /// The fastest plan whose pool is at most `budget` bytes, if there is one.
@@ -77,20 +80,27 @@ private:
     /// A third batch meets the memory that the second did.
     Index trial_size(Index examples_at_once) const { return std::min(2 * examples_at_once, job_.examples_per_step); }
 
+    /// Recomputes as few blocks as will fit. Only if all are too few does it offload, again as few as will fit.
     std::optional<Forecast> fewest_recomputed(Index examples, Index blocks, Index budget) const {
-        const auto attempt = [&](Index recomputed) -> std::optional<Forecast> {
-            const Forecast result = simulate({examples * length(), recomputed}, trial_size(examples));
+        // A unit of effort recomputes one more block or, once all are, offloads one more.
+        const auto attempt = [&](Index effort) -> std::optional<Forecast> {
+            const MemoryPlan plan{examples * length(), std::min(effort, blocks), std::max<Index>(effort - blocks, 0)};
+            const Forecast result = simulate(plan, trial_size(examples));
             return result.pool <= budget ? std::optional{result} : std::nullopt;
         };
         if (auto plain = attempt(0)) return plain;
-        std::optional<Forecast> fitting = attempt(blocks);
-        for (Index too_few = 0; fitting && too_few + 1 < fitting->plan.recomputed_blocks;) {
-            const Index middle = (too_few + fitting->plan.recomputed_blocks) / 2;
-            if (auto result = attempt(middle)) {
-                fitting = result;
-            } else {
-                too_few = middle;
-            }
+        Index too_little = 0;
+        Index enough = blocks;
+        std::optional<Forecast> fitting = attempt(enough);
+        if (!fitting && job_.target.offloads) {
+            too_little = std::exchange(enough, 2 * blocks);
+            fitting = attempt(enough);
+        }
+        while (fitting && too_little + 1 < enough) {
+            const Index middle = (too_little + enough) / 2;
+            const auto result = attempt(middle);
+            (result ? enough : too_little) = middle;
+            if (result) fitting = result;
         }
         return fitting;
     }
@@ -110,7 +120,7 @@ private:
         job_.adapt(model);
         result.adapters = added();
         result.parameters = count_parameters(model);
-        recompute_blocks(model, plan.recomputed_blocks);
+        follow_plan(model, {plan.max_tokens, plan.recomputed_blocks, job_.target.offloads ? plan.offloaded_blocks : 0});
         TrainerOptions options = job_.options;
         options.max_tokens = plan.max_tokens;
         Trainer trainer{model, options};
@@ -124,6 +134,7 @@ private:
         result.flops = dry.flops() - before;
         result.peak = dry.memory().peak;
         result.pool = dry.memory().touched;
+        result.host = dry.host_link().host.use().reserved;
         result.workspace = dry.peak_workspace();
         result.activations = result.peak - counted - result.workspace;
         return result;

@@ -1,41 +1,67 @@
-// Products of any mix of types, and projections through stored weights.
+// Products of any mix of types, and projections through stored weights. This header only decides what to launch and
+// with what scratch. It needs no part of CUDA, and a Dry backend runs it with kernels that do nothing.
 #pragma once
 
 #include <algorithm>
 #include <span>
 
 #include <graft/backend/backend.hpp>
-#include <graft/backend/cuda_blas.cuh>
-#include <graft/backend/cuda_scratch.cuh>
-#include <graft/kernels/cuda/codec.cuh>
-#include <graft/kernels/cuda/elementwise.cuh>
+#include <graft/backend/cuda_scratch.hpp>
 
 namespace graft::gpu {
 
-template <Value T>
+template <class K, class T>
+concept ProductKernels = requires(K launcher, const typename K::Codec weight, View<T> out, View<const T> in) {
+    launcher.map(kernels::Identity{}, out, in);
+    launcher.decode(out, weight);
+    launcher.multiply(out, in, in, ProductOptions{});
+    { weight.dense() } -> std::same_as<View<const T>>;
+};
+
+template <Value T, ProductKernels<T> Kernels>
 class Products {
 public:
-    using Part = ProjectionPart<Codec<T>, T, float>;
+    using Part = ProjectionPart<typename Kernels::Codec, T, float>;
     using Parts = std::span<const Part>;
 
     /// The low-rank term rides in the frozen product if the result is this many times as wide as the input. Riding
     /// reads and writes the input once more; not riding writes the result, and reads it back, once more.
     static constexpr Index riding_ratio = 3;
 
-    Products(Runtime& memory, Stream stream, bool tune)
-        : memory_(memory), stream_(stream), blas_(memory, stream, tune) {}
+    /// Tensor cores want rows of whole 16-byte vectors. Rows up to this long, such as those of a rank, are padded.
+    static constexpr Index max_padded = 256;
+
+    Products(Runtime& memory, Kernels& launcher) : memory_(memory), kernels_(launcher) {}
 
     /// In f32 if all three are; otherwise an f32 operand is first rounded to bf16.
     template <Value Out, Value A, Value B>
     void multiply(View<Out> out, View<const A> a, View<const B> b, const ProductOptions& options) {
         if (out.size() == 0) return;
         if (a.size() == 0) {
-            if (!options.accumulate) map(stream_, kernels::Fill{0}, out);
+            if (!options.accumulate) kernels_.map(kernels::Fill{0}, out);
             return;
         }
         using In = std::conditional_t<sizeof(Out) + sizeof(A) + sizeof(B) == 3 * sizeof(float), float, bf16>;
+        constexpr bool pads = std::same_as<In, bf16>;
+        const auto padded = [](Index size, bool is_row_length) {
+            return pads && is_row_length && size <= max_padded ? round_up(size, full_width) : size;
+        };
+        const bool flip_a = options.transpose_a;
+        const bool flip_b = options.transpose_b;
+        const Index rows = padded(out.rows, flip_a);
+        const Index cols = padded(out.cols, true);
+        const Index depth = padded(flip_a ? a.rows : a.cols, !flip_a || flip_b);
+
         Scratch scratch{memory_};
-        blas_.multiply(out, operand<In>(a, scratch), operand<In>(b, scratch), options);
+        const View<const In> left = operand<In>(a, flip_a ? depth : rows, flip_a ? rows : depth, scratch);
+        const View<const In> right = operand<In>(b, flip_b ? cols : depth, flip_b ? depth : cols, scratch);
+        if (serves<In>(out, rows, cols)) return kernels_.multiply(out, left, right, options);
+
+        const View<float> wide = scratch.matrix<float>(rows, cols);
+        kernels_.multiply(wide, left, right, {flip_a, flip_b, options.scale});
+        const View<const float> result = corner(wide, out);
+        if (options.accumulate) return kernels_.map(kernels::Plus{}, out, as_input(out), result);
+        kernels_.map(kernels::Identity{}, out, result);
     }
 
     /// y = x · Wᵀ + scale · low · factorᵀ for each part, or with `back`, dx = Σ dy · W + scale · low · factor.
@@ -77,21 +103,33 @@ private:
         }
     }
 
+    template <Value U, Value Like>
+    static View<U> corner(View<U> matrix, View<Like> like) {
+        return matrix.row_range(0, like.rows).col_range(0, like.cols);
+    }
+
+    /// Whether a product of In can use a matrix where it lies, as one of this size.
+    template <Value In, Value U>
+    static bool serves(View<U> matrix, Index rows, Index cols) {
+        const bool fast = std::same_as<In, float> || cols > max_padded || fits_packs(matrix);
+        return fast && matrix.rows == rows && matrix.cols == cols && matrix.stride >= cols;  // rows may not overlap
+    }
+
     template <Value To, Value From>
-    View<const To> operand(View<const From> matrix, Scratch& scratch) {
+    View<const To> operand(View<const From> matrix, Index rows, Index cols, Scratch& scratch) {
         if constexpr (std::same_as<To, From>) {
-            if (matrix.stride >= matrix.cols) return matrix;  // cuBLASLt refuses rows that overlap
+            if (serves<To>(matrix, rows, cols)) return matrix;
         }
-        const View<To> copy = scratch.matrix<To>(matrix.rows, matrix.cols);
-        map(stream_, kernels::Identity{}, copy, matrix);
+        const View<To> copy = scratch.matrix<To>(rows, cols);
+        if (copy.size() > matrix.size()) kernels_.map(kernels::Fill{0}, copy);
+        kernels_.map(kernels::Identity{}, corner(copy, matrix), matrix);
         return copy;
     }
 
     /// The parts' weights, one below another.
     void decode(View<T> weights, Parts parts) {
         for_parts(parts, [&](const Part& part, Index first) {
-            part.weight.decode(stream_, weights.row_range(first, part.weight.rows()).col_range(0, part.weight.cols()),
-                               nullptr);
+            kernels_.decode(weights.row_range(first, part.weight.rows()).col_range(0, part.weight.cols()), part.weight);
         });
     }
 
@@ -107,7 +145,7 @@ private:
                          {.transpose_b = !back, .scale = part.scale, .accumulate = begun});
                 begun = back;
             } else if (!back) {
-                map(stream_, kernels::Fill{0}, target);
+                kernels_.map(kernels::Fill{0}, target);
             }
         });
         return true;
@@ -121,28 +159,27 @@ private:
         Scratch scratch{memory_};
         const View<T> weights = scratch.matrix<T>(back ? depth : out.cols, back ? out.cols : depth);
         const View<T> inputs = scratch.matrix<T>(in.rows, depth);
-        map(stream_, kernels::Identity{}, inputs.col_range(0, in.cols), in);
-        map(stream_, kernels::Fill{0}, inputs.col_range(in.cols, extra));
+        kernels_.map(kernels::Identity{}, inputs.col_range(0, in.cols), in);
+        kernels_.map(kernels::Fill{0}, inputs.col_range(in.cols, extra));
         decode(weights, parts);
-        map(stream_, kernels::Fill{0}, back ? weights.row_range(in.cols, extra) : weights.col_range(in.cols, extra));
+        kernels_.map(kernels::Fill{0}, back ? weights.row_range(in.cols, extra) : weights.col_range(in.cols, extra));
 
         Index next = in.cols;
         for_parts(parts, [&](const Part& part, Index first) {
             const Index rank = part.low.cols;
             if (rank == 0) return;
-            map(stream_, kernels::Identity{}, inputs.col_range(next, rank), part.low);
-            map(stream_, kernels::Scale{part.scale},
-                back ? weights.row_range(next, rank)
-                     : weights.row_range(first, part.weight.rows()).col_range(next, rank),
-                part.factor);
+            kernels_.map(kernels::Identity{}, inputs.col_range(next, rank), part.low);
+            kernels_.map(kernels::Scale{part.scale},
+                         back ? weights.row_range(next, rank)
+                              : weights.row_range(first, part.weight.rows()).col_range(next, rank),
+                         part.factor);
             next += rank;
         });
         multiply(out, as_input(inputs), as_input(weights), {.transpose_b = !back});
     }
 
     Runtime& memory_;
-    Stream stream_;
-    Blas blas_;
+    Kernels& kernels_;
 };
 
 }  // namespace graft::gpu
