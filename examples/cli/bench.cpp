@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "packing.hpp"
 #include "progress.hpp"
 #include "setup.hpp"
 #include "verbs.hpp"
@@ -14,11 +15,17 @@ constexpr Index untimed_steps = 2;
 constexpr Index default_timed_steps = 5;
 constexpr Index max_step_tokens = Index{1} << 24;
 
-std::vector<Example> random_examples(Index count, Index length, Index vocabulary, Rng& rng) {
-    std::vector<Example> examples(count);
-    for (Example& example : examples) {
-        for (Index i = 0; i < length; ++i) example.input_ids.push_back(static_cast<Token>(rng.below(vocabulary)));
-        example.labels = example.input_ids;
+/// Fills `rows` of --seq tokens: each with one example, or with --pack with several of random lengths.
+std::vector<Example> random_examples(Index rows, const Settings& settings, Index vocabulary, Rng& rng) {
+    std::vector<Example> examples;
+    for (Index row = 0; row < rows; ++row) {
+        for (Index room = settings.seq; room > 0; room -= std::ssize(examples.back().input_ids)) {
+            Index length = settings.pack ? 2 + rng.below(settings.seq - 1) : room;
+            if (length + 2 > room) length = room;  // one token alone would have no target
+            Example& example = examples.emplace_back();
+            for (Index i = 0; i < length; ++i) example.input_ids.push_back(static_cast<Token>(rng.below(vocabulary)));
+            example.labels = example.input_ids;
+        }
     }
     return examples;
 }
@@ -39,14 +46,14 @@ void run_bench(const Settings& settings, Console& console) {
     if (weights == Weights::random) console.note("using random weights, as ", model.folder(), " has no safetensors");
     const auto engine = open_engine(settings, model, weights);
     const Index timed_steps = settings.steps.value_or(default_timed_steps);
-    prepare_training(*engine, settings, untimed_steps + timed_steps, console);
+    start_steps(*engine, settings, plan_of(settings), untimed_steps + timed_steps, console);
 
     Rng rng{static_cast<std::uint64_t>(settings.seed)};
     Progress progress{console, "step", untimed_steps + timed_steps};
     std::vector<double> seconds;
     StepReport last;
     for (Index step = 0; step < untimed_steps + timed_steps; ++step) {
-        const std::vector<Example> examples = random_examples(count, settings.seq, model.vocabulary(), rng);
+        const std::vector<Example> examples = random_examples(count, settings, model.vocabulary(), rng);
         const Stopwatch stopwatch;
         last = engine->step(examples);
         if (step >= untimed_steps) seconds.push_back(stopwatch.seconds());

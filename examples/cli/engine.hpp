@@ -13,7 +13,13 @@
 #include <graft/adapters/lora.hpp>
 #include <graft/models/generate.hpp>
 #include <graft/quant/any_storage.hpp>
+#include <graft/train/memory_plan.hpp>
 #include <graft/train/trainer.hpp>
+
+namespace graft {
+class Checkpoint;
+struct RunRecord;
+}  // namespace graft
 
 namespace graft::cli {
 
@@ -52,10 +58,16 @@ public:
     virtual void load_adapter(const std::filesystem::path& folder) = 0;
     virtual void save_adapter(const std::filesystem::path& folder, const std::string& base_model) const = 0;
 
+    /// Decides how steps are split and recomputed. Comes before start_training().
+    virtual void follow(const MemoryPlan& plan) = 0;
     /// Comes after the adapters are in place, and before step().
     virtual void start_training(const TrainerOptions& options) = 0;
     /// Returns once the device has finished the step.
     virtual StepReport step(std::span<const Example> examples) = 0;
+    /// These two come after start_training().
+    virtual void save_checkpoint(const std::filesystem::path& path, const RunRecord& record) = 0;
+    virtual void restore(const Checkpoint& checkpoint) = 0;
+
     virtual Evaluation evaluate(std::span<const Example> examples, Index batch) const = 0;
     virtual std::vector<Token> generate(std::span<const Token> prompt, const GenerateOptions& options,
                                         const std::function<void(Token)>& on_token) const = 0;

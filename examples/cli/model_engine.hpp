@@ -1,10 +1,12 @@
 // The engine, written once for all backends. Storage and adapters are chosen at run time, so a backend has one model.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <optional>
 
 #include <graft/io.hpp>
+#include <graft/train/checkpoint.hpp>
 
 #include "engine.hpp"
 
@@ -33,8 +35,21 @@ public:
         graft::save_adapter(model_, folder, {.base_model = base_model});
     }
 
-    void start_training(const TrainerOptions& options) override { trainer_.emplace(model_, options); }
+    void follow(const MemoryPlan& plan) override {
+        plan_ = plan;
+        recompute_blocks(model_, plan.recomputed_blocks);
+    }
+    void start_training(const TrainerOptions& options) override {
+        TrainerOptions planned = options;
+        planned.max_tokens = std::min(options.max_tokens, plan_.max_tokens);
+        trainer_.emplace(model_, planned);
+    }
     StepReport step(std::span<const Example> examples) override { return trainer_.value().step(examples); }
+    void save_checkpoint(const std::filesystem::path& path, const RunRecord& record) override {
+        graft::save_checkpoint(path, model_, trainer_.value().optimizer(), record);
+    }
+    void restore(const Checkpoint& checkpoint) override { checkpoint.restore(model_, trainer_.value().optimizer()); }
+
     Evaluation evaluate(std::span<const Example> examples, Index batch) const override {
         return graft::evaluate(model_, examples, batch);
     }
@@ -69,6 +84,7 @@ private:
     B backend_;
     Model model_;
     Rng rng_;
+    MemoryPlan plan_;
     std::optional<Trainer<Model>> trainer_;
 };
 

@@ -1,11 +1,23 @@
 #include "out_folder.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include <sys/file.h>
 
 #include <graft/io/peft_save.hpp>
 
+#include "metrics.hpp"
+#include "run_identity.hpp"
+#include "strings.hpp"
+
 namespace graft::cli {
 namespace {
+
+constexpr auto result_files = std::to_array<std::string_view>(
+    {adapter_config_file, adapter_weights_file, "adapter_model.bin", "config.json", weights_file});
+/// The checkpoint is what makes the others a run's own, so it is written first and removed last.
+constexpr std::array side_files{settings_file, metrics_file, events_file, curve_file, checkpoint_file};
 
 /// With paths that mean the same from any folder. A hub id stays as it is.
 Settings with_absolute_paths(Settings settings) {
@@ -15,24 +27,25 @@ Settings with_absolute_paths(Settings settings) {
     return settings;
 }
 
+/// AtomicFile writes NAME as NAME.NUMBER.tmp.
+bool is_our_temporary(const std::filesystem::path& file) {
+    const std::string number = file.stem().extension();
+    const std::string name = file.stem().stem();
+    return file.extension() == ".tmp" && !number.empty() && parse_count(number.substr(1)) &&
+           std::ranges::count(result_files, name) + std::ranges::count(side_files, name) > 0;
+}
+
+void remove_file(const std::filesystem::path& path) {
+    if (::unlink(path.c_str()) != 0 && errno != ENOENT) fail_on_file("remove", path);
+}
+
 }  // namespace
 
-OutFolder::OutFolder(const Settings& settings) : path_(settings.out) {
-    const bool existed = path_exists(path_);
-    require(!existed || std::filesystem::is_directory(path_), "--out ", path_, " is a file, not a folder");
-    create_folder(path_);
-    lock_ = {::opendir(path_.c_str()), Release{existed ? "" : path_}};
-    if (!lock_) fail_on_file("open", path_);
-    // Any other failure means a file system without locks, which is no reason to refuse.
-    require(::flock(::dirfd(lock_.get()), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK, "--out ", path_,
-            " is in use by another training run");
-
-    holds_source_ = !settings.adapter.empty() && std::filesystem::equivalent(settings.adapter, path_);
-    for (const std::string_view file : std::initializer_list<std::string_view>{
-             adapter_config_file, adapter_weights_file, "adapter_model.bin", settings_file, "config.json"}) {
-        require(holds_source_ || !path_exists(path_ / file), "--out ", path_, " already holds ", file,
-                "; choose another folder, or name an adapter with --adapter to train it further");
-    }
+OutFolder::OutFolder(const Settings& settings) : path_(settings.out), resume_(settings.resume) {
+    lock();
+    holds_source_ = trains_in_place(settings);
+    require_no_other_work();
+    remove_temporary_files();
     const AtomicFile proof_of_writing{path_ / settings_file};
 
     const Settings recorded = with_absolute_paths(settings);
@@ -40,9 +53,75 @@ OutFolder::OutFolder(const Settings& settings) : path_(settings.out) {
     record_ = to_config_file(recorded);
 }
 
+void OutFolder::lock() {
+    const bool existed = path_exists(path_);
+    require(!existed || std::filesystem::is_directory(path_), "--out ", path_, " is a file, not a folder");
+    create_folder(path_);
+    lock_.reset(::opendir(path_.c_str()));
+    if (!lock_) fail_on_file("open", path_);
+    // Any other failure means a file system without locks, which is no reason to refuse.
+    require(::flock(::dirfd(lock_.get()), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK, "--out ", path_,
+            " is in use by another training run");
+    if (!existed) lock_.get_deleter().made = path_;
+}
+
+std::optional<Checkpoint> OutFolder::open_checkpoint() const {
+    if (!path_exists(path_ / checkpoint_file)) return std::nullopt;
+    return Checkpoint{path_ / checkpoint_file};
+}
+
+void OutFolder::require_no_other_work() const {
+    const std::optional<Checkpoint> checkpoint = open_checkpoint();
+    if (checkpoint && resume_) return;
+    require(!checkpoint || !checkpoint->has_state(), "--out ", path_,
+            " already holds an unfinished run; carry it on with --resume, choose another folder, or delete ",
+            checkpoint_file);
+    if (holds_source_) return;
+
+    const auto refuse = [&](std::string_view file) {
+        require(!path_exists(path_ / file), "--out ", path_, " already holds ", file,
+                "; choose another folder, or name an adapter with --adapter to train it further");
+    };
+    std::ranges::for_each(result_files, refuse);
+    // A run that died before its first checkpoint has left nothing worth keeping.
+    if (!checkpoint || is_finished(*checkpoint)) std::ranges::for_each(side_files, refuse);
+}
+
+void OutFolder::remove_temporary_files() const {
+    for (const auto& entry : std::filesystem::directory_iterator{path_}) {
+        if (is_our_temporary(entry.path())) remove_file(entry.path());
+    }
+}
+
+std::optional<Checkpoint> OutFolder::checkpoint_to_resume(const RunIdentity& identity) const {
+    std::optional<Checkpoint> checkpoint = resume_ ? open_checkpoint() : std::nullopt;
+    if (!checkpoint) return std::nullopt;
+    const std::string changes = changes_since(checkpoint->run().identity, identity);
+    // That is the record of the run which made the adapter that this one is to train further.
+    if (!changes.empty() && holds_source_ && is_finished(*checkpoint)) return std::nullopt;
+    require(changes.empty(), "cannot resume the run in ", path_, ": ", changes);
+    const auto is_here = [&](std::string_view file) { return path_exists(path_ / file); };
+    require(!is_finished(*checkpoint) || std::ranges::any_of(result_files, is_here), "the run in ", path_,
+            " has finished, but its result is no longer there");
+    return checkpoint;
+}
+
+void OutFolder::begin(const RunRecord& record) const {
+    save_checkpoint(path_ / checkpoint_file, record);
+    remove_file(path_ / curve_file);
+    if (!holds_source_) write_file(path_ / settings_file, record_);
+}
+
+void OutFolder::abandon() const {
+    for (const std::string_view file : side_files) {
+        if (file != settings_file || !holds_source_) remove_file(path_ / file);
+    }
+}
+
 void OutFolder::save(const Engine& engine) const {
-    engine.save_adapter(path_, model_);
+    // First, since an adapter without its settings would be used on the wrong base.
     write_file(path_ / settings_file, record_);
+    engine.save_adapter(path_, model_);
 }
 
 void OutFolder::Release::operator()(DIR* folder) const {

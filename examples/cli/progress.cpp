@@ -25,7 +25,7 @@ void Progress::show() {
     shown_at_ = stopwatch_.seconds();
     const std::string line = fmt::format("{} {}/{}  loss {:.4f}  {:.0f} tokens/s  {} left", unit_, done_, total_,
                                          recent_loss_sum_ / recent_targets_, tokens_ / shown_at_,
-                                         clock_time(shown_at_ / done_ * (total_ - done_)));
+                                         clock_time(shown_at_ / (done_ - done_before_) * (total_ - done_)));
     recent_targets_ = 0;
     recent_loss_sum_ = 0;
     if (!console_.live()) return console_.note(line);

@@ -21,8 +21,9 @@ std::string clock_time(double seconds);
 /// A bar on a terminal, and elsewhere a plain line now and then. The loss shown is the mean since it was last shown.
 class Progress {
 public:
-    Progress(Console& console, std::string unit, Index total)
-        : console_(console), unit_(std::move(unit)), total_(total) {}
+    /// `done_before` were done by an earlier process, and say nothing of this one's pace.
+    Progress(Console& console, std::string unit, Index total, Index done_before = 0)
+        : console_(console), unit_(std::move(unit)), total_(total), done_before_(done_before) {}
     Progress(const Progress&) = delete;
     Progress& operator=(const Progress&) = delete;
     ~Progress() { console_.status({}); }
@@ -37,9 +38,10 @@ private:
     Console& console_;
     std::string unit_;
     Index total_;
+    Index done_before_;
     Stopwatch stopwatch_;
     double shown_at_ = 0;
-    Index done_ = 0;
+    Index done_ = done_before_;
     Index tokens_ = 0;
     Index recent_targets_ = 0;
     double recent_loss_sum_ = 0;
