@@ -37,7 +37,7 @@ public:
 
     void follow(const MemoryPlan& plan) override {
         plan_ = plan;
-        recompute_blocks(model_, plan.recomputed_blocks);
+        follow_plan(model_, plan);
     }
     void start_training(const TrainerOptions& options) override {
         TrainerOptions planned = options;

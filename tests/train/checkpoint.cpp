@@ -37,7 +37,8 @@ TEST_CASE("ten steps equal four, a checkpoint and six, bit for bit") {
         Cpu<> first, second;
         Run unbroken = mixed_run(first, moments);
         unbroken.take(4);
-        const RunRecord record{{{"seed", "7"}}, {.max_tokens = 40, .recomputed_blocks = 1}, {{"note", 5}}};
+        const RunRecord record{
+            {{"seed", "7"}}, {.max_tokens = 40, .recomputed_blocks = 2, .offloaded_blocks = 1}, {{"note", 5}}};
         save_checkpoint(folder / "saved", unbroken.model, unbroken.trainer.optimizer(), record);
         unbroken.take(6);
 

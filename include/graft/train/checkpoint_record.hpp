@@ -64,11 +64,13 @@ struct CheckpointRecord {
 
 inline std::string write_record(const CheckpointRecord& record) {
     const auto& [identity, plan, notes] = record.run;
-    nlohmann::json json{
-        {"version", checkpoint_version},
-        {"identity", identity},
-        {"memory_plan", {{"max_tokens", plan.max_tokens}, {"recomputed_blocks", plan.recomputed_blocks}}},
-        {"notes", notes}};
+    nlohmann::json json{{"version", checkpoint_version},
+                        {"identity", identity},
+                        {"memory_plan",
+                         {{"max_tokens", plan.max_tokens},
+                          {"recomputed_blocks", plan.recomputed_blocks},
+                          {"offloaded_blocks", plan.offloaded_blocks}}},
+                        {"notes", notes}};
     if (record.optimizer) {
         const UpdateState& state = record.optimizer->state;
         json["optimizer"] = {{"parameters", record.optimizer->parameters},
@@ -104,7 +106,8 @@ inline CheckpointRecord read_record(const JsonField& root) {
     const JsonField identity = root["identity"];
     for (const auto& entry : identity.object()) record.run.identity[entry.first] = identity[entry.first].text();
     record.run.plan = {wide_count(root["memory_plan"]["max_tokens"]),
-                       wide_count(root["memory_plan"]["recomputed_blocks"])};
+                       wide_count(root["memory_plan"]["recomputed_blocks"]),
+                       root["memory_plan"]["offloaded_blocks"].number(0)};
     record.run.notes = root["notes"].json();
     if (root["optimizer"]) record.optimizer = read_optimizer_record(root["optimizer"]);
     return record;
