@@ -12,12 +12,12 @@ target_include_directories(graft_cli PUBLIC examples)
 target_compile_definitions(graft_cli PUBLIC GRAFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(graft_cli PUBLIC graft::text CLI11::CLI11 CURL::libcurl fmt::fmt PRIVATE graft_own_flags)
 
-# Three translation units: a backend's model, CLI11, and the rest. Only the model repays full optimization.
+# Four translation units: the models, the same on Dry, CLI11, and the rest. Only the first repays full optimization.
 graft_unity_build(graft_cli)
-set_source_files_properties(examples/cli/cpu_engine.cpp examples/cli/arguments.cpp
+set_source_files_properties(examples/cli/cpu_engine.cpp examples/cli/forecaster.cpp examples/cli/arguments.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(graft_cli PRIVATE $<$<CONFIG:Release>:-O1>)
-set_source_files_properties(examples/cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(examples/cli/forecaster.cpp examples/cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(examples/cli/cpu_engine.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 add_executable(graft examples/cli/main.cpp)

@@ -19,6 +19,10 @@ constexpr std::array verb_helps{
     VerbHelp{train, "train", "Fine-tune --model on --data, and write a PEFT adapter to --out"},
     VerbHelp{eval, "eval", "Measure the mean loss per target token of --data"},
     VerbHelp{generate, "generate", "Stream a completion of --prompt"},
+    VerbHelp{predict_rows, "predict", "Label the rows of --data with a classifier"},
+    VerbHelp{merge_model, "merge", "Write a transformers folder with --adapter folded in"},
+    VerbHelp{export_adapter, "export", "Write a LoRA --adapter as a GGUF file"},
+    VerbHelp{plan_job, "plan", "Predict parameters, FLOPs and memory from config.json alone"},
     VerbHelp{bench, "bench", "Time training steps on random tokens"},
     VerbHelp{tokenize, "tokenize", "Show the tokens of --data, and which are trained on"},
 };

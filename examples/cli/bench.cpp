@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "memory.hpp"
 #include "packing.hpp"
 #include "progress.hpp"
 #include "setup.hpp"
@@ -16,15 +17,20 @@ constexpr Index default_timed_steps = 5;
 constexpr Index max_step_tokens = Index{1} << 24;
 
 /// Fills `rows` of --seq tokens: each with one example, or with --pack with several of random lengths.
-std::vector<Example> random_examples(Index rows, const Settings& settings, Index vocabulary, Rng& rng) {
+std::vector<Example> random_examples(Index rows, const Settings& settings, const ModelFiles& model, Rng& rng) {
     std::vector<Example> examples;
     for (Index row = 0; row < rows; ++row) {
         for (Index room = settings.seq; room > 0; room -= std::ssize(examples.back().input_ids)) {
             Index length = settings.pack ? 2 + rng.below(settings.seq - 1) : room;
             if (length + 2 > room) length = room;  // one token alone would have no target
             Example& example = examples.emplace_back();
-            for (Index i = 0; i < length; ++i) example.input_ids.push_back(static_cast<Token>(rng.below(vocabulary)));
-            example.labels = example.input_ids;
+            for (Index i = 0; i < length; ++i)
+                example.input_ids.push_back(static_cast<Token>(rng.below(model.vocabulary())));
+            if (model.classifies()) {
+                example.class_label = static_cast<Token>(rng.below(model.classes()->count()));
+            } else {
+                example.labels = example.input_ids;
+            }
         }
     }
     return examples;
@@ -44,16 +50,20 @@ void run_bench(const Settings& settings, Console& console) {
     ModelFiles model{settings};
     const Weights weights = model.has_weights() ? Weights::stored : Weights::random;
     if (weights == Weights::random) console.note("using random weights, as ", model.folder(), " has no safetensors");
-    const auto engine = open_engine(settings, model, weights);
+    model.choose_classes(settings);
+    require(model.longest_example(settings.seq) == settings.seq, "--seq is past this model's ",
+            model.longest_example(settings.seq), " positions");
+    const FittedJob job = require_fit(settings, model, {max_step_tokens, settings.seq});
+    const auto engine = open_engine(settings, model, weights, &job);
     const Index timed_steps = settings.steps.value_or(default_timed_steps);
-    start_steps(*engine, settings, plan_of(settings), untimed_steps + timed_steps, console);
+    prepare_training(*engine, settings, job, untimed_steps + timed_steps, console);
 
     Rng rng{static_cast<std::uint64_t>(settings.seed)};
     Progress progress{console, "step", untimed_steps + timed_steps};
     std::vector<double> seconds;
     StepReport last;
     for (Index step = 0; step < untimed_steps + timed_steps; ++step) {
-        const std::vector<Example> examples = random_examples(count, settings, model.vocabulary(), rng);
+        const std::vector<Example> examples = random_examples(count, settings, model, rng);
         const Stopwatch stopwatch;
         last = engine->step(examples);
         if (step >= untimed_steps) seconds.push_back(stopwatch.seconds());

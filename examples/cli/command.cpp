@@ -14,6 +14,10 @@ void run_call(const Call& call, Console& console) {
         case train: return run_train(settings, console);
         case eval: return run_eval(settings, console);
         case generate: return run_generate(settings, console);
+        case predict_rows: return run_predict(settings, console);
+        case merge_model: return run_merge(settings, console);
+        case export_adapter: return run_export(settings, console);
+        case plan_job: return run_plan(settings, console);
         case bench: return run_bench(settings, console);
         case tokenize: return run_tokenize(settings, console);
     }

@@ -9,7 +9,9 @@ namespace {
 struct CpuPlatform {
     using Device = Cpu<>;
 
-    static Device open(const EngineOptions& options) { return Device{{.threads = options.threads}}; }
+    static Device open(const EngineOptions& options) {
+        return Device{{.threads = options.threads, .int8 = options.compute == Compute::int8}};
+    }
     static std::string describe(const Device& cpu) {
         return message("the CPU, ", cpu.threads(), cpu.threads() == 1 ? " thread" : " threads");
     }
@@ -18,8 +20,6 @@ struct CpuPlatform {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_cpu_engine(const EngineOptions& options) {
-    return std::make_unique<ModelEngine<CpuPlatform>>(options);
-}
+std::unique_ptr<Engine> make_cpu_engine(const EngineOptions& options) { return make_engine<CpuPlatform>(options); }
 
 }  // namespace graft::cli

@@ -25,9 +25,16 @@ struct CudaPlatform {
 
 std::optional<std::string> cuda_engine_problem() { return cuda_problem(); }
 
+Index cuda_free_bytes() {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    gpu::check(cudaMemGetInfo(&free, &total), "measuring memory");
+    return static_cast<Index>(free);
+}
+
 std::unique_ptr<Engine> make_cuda_engine(const EngineOptions& options) {
-    if (options.compute == Compute::f32) return std::make_unique<ModelEngine<CudaPlatform<float>>>(options);
-    return std::make_unique<ModelEngine<CudaPlatform<bf16>>>(options);
+    if (options.compute == Compute::f32) return make_engine<CudaPlatform<float>>(options);
+    return make_engine<CudaPlatform<bf16>>(options);
 }
 
 }  // namespace graft::cli

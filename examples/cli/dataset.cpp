@@ -7,6 +7,7 @@
 
 #include <graft/train/data_order.hpp>
 
+#include "class_labels.hpp"
 #include "machine.hpp"
 #include "row_tokens.hpp"
 
@@ -65,6 +66,12 @@ std::vector<Example> Dataset::examples(std::span<const Index> indices) const {
     return some;
 }
 
+std::vector<Example> Dataset::run(Index first, Index count) const {
+    std::vector<Example> some;
+    for (Index i = first; i < std::min(first + count, size()); ++i) some.push_back(example(i));
+    return some;
+}
+
 std::uint64_t Dataset::fingerprint() const {
     // FNV-1a. Checkpoints record it, so it must not change.
     std::uint64_t hash = 0xcbf29ce484222325;
@@ -81,20 +88,24 @@ std::uint64_t Dataset::fingerprint() const {
     return hash;
 }
 
-Dataset read_dataset(const std::filesystem::path& path, ModelFiles& model, const Settings& settings, Console& console) {
+Dataset read_dataset(const std::filesystem::path& path, ModelFiles& model, const Settings& settings, Console& console,
+                     Labels labels) {
     Dataset data;
     Tally cut;
     Tally without_target;
-    RowReader reader{path, settings.data_options};
+    const bool labelled = model.classifies() && labels == Labels::needed;
+    RowReader reader{path, labelled ? with_labels(settings.data_options) : settings.data_options};
+    const Index seq = model.longest_example(settings.seq);
     const Index threads = settings.threads.value_or(allowed_cores());
     for (std::vector<NumberedRow> rows; !(rows = next_rows(reader)).empty();) {
         std::vector<Example> examples = tokenize_rows(rows, model, threads);
         for (std::size_t i = 0; i < rows.size(); ++i) {
             Example& example = examples[i];
-            if (std::ssize(example.input_ids) > settings.seq) {
+            if (std::ssize(example.input_ids) > seq) {
                 cut.add(rows[i].line);
-                example.input_ids.resize(settings.seq);
-                example.labels.resize(settings.seq);
+                if (example.class_label) example.input_ids[seq - 1] = example.input_ids.back();  // the closing token
+                example.input_ids.resize(seq);
+                if (!example.labels.empty()) example.labels.resize(seq);
             }
             if (example.targets() == 0) without_target.add(rows[i].line);
             data.plain_text &= std::holds_alternative<TextRow>(rows[i].row);
@@ -111,7 +122,8 @@ Dataset read_dataset(const std::filesystem::path& path, ModelFiles& model, const
     report(reader.unused_system(), "a column named system is no system message unless --system '{system}' says so");
     require(!data.empty(), path, " has no rows");
     const std::string of_all = " of " + counted(data.size(), "example");
-    report(cut, with_commas(cut.count), of_all, " cut to --seq ", settings.seq);
+    report(cut, with_commas(cut.count), of_all,
+           seq == settings.seq ? " cut to --seq " : " cut to the model's limit of ", seq);
     report(without_target, with_commas(without_target.count), of_all, " left with no target token, and not used");
     return data;
 }

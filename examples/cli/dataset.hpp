@@ -33,6 +33,8 @@ public:
 
     Example example(Index i) const { return read(i).example; }
     std::vector<Example> examples(std::span<const Index> indices) const;
+    /// At most `count` consecutive examples.
+    std::vector<Example> run(Index first, Index count) const;
     Index line(Index i) const { return read(i).line; }
 
     /// A hash of all ids and labels, in order. It reads every example.
@@ -71,8 +73,12 @@ private:
     std::vector<Entry> entries_;
 };
 
+/// Whether a classifier's rows must say their class.
+enum class Labels { needed, unwanted };
+
 /// An example for every row, cut to --seq tokens. Reports those that were cut, and those that have no target.
-Dataset read_dataset(const std::filesystem::path& path, ModelFiles& model, const Settings& settings, Console& console);
+Dataset read_dataset(const std::filesystem::path& path, ModelFiles& model, const Settings& settings, Console& console,
+                     Labels labels = Labels::needed);
 
 /// The same without the examples that have no target. At least one is left.
 Dataset read_usable_dataset(const std::filesystem::path& path, ModelFiles& model, const Settings& settings,

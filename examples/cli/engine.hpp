@@ -11,6 +11,8 @@
 #include <vector>
 
 #include <graft/adapters/lora.hpp>
+#include <graft/io/safetensors_types.hpp>
+#include <graft/models/encoder_config.hpp>
 #include <graft/models/generate.hpp>
 #include <graft/quant/any_storage.hpp>
 #include <graft/train/memory_plan.hpp>
@@ -18,12 +20,35 @@
 
 namespace graft {
 class Checkpoint;
+struct Rounding;
 struct RunRecord;
 }  // namespace graft
 
 namespace graft::cli {
 
-enum class Compute { f32, bf16 };
+enum class Compute { f32, bf16, int8 };
+
+/// What config.json does not say for certain about a model's files.
+struct StoredTraits {
+    bool bf16 = false;
+    bool pooler = true;
+};
+
+/// What the backend takes from the system at the start, and the most that it may hold.
+struct PoolBounds {
+    Index reserve;
+    Index limit;
+};
+
+/// What is trained, besides all that --adapter brings.
+struct TrainedParts {
+    std::optional<AdapterOptions> fresh;
+    std::vector<std::string> targets;
+    std::vector<std::string> modules;
+    bool everything = false;
+    bool freeze_a = false;
+    std::optional<double> lora_plus;
+};
 
 struct EngineOptions {
     std::filesystem::path folder;
@@ -36,6 +61,10 @@ struct EngineOptions {
     Compute compute = Compute::f32;
     /// Whether a GPU takes attention from cuDNN, where the build has it.
     bool cudnn = true;
+    /// Set for a classifier.
+    std::optional<Classes> classes{};
+    StoredTraits stored{};
+    std::optional<PoolBounds> pool{};
 };
 
 /// A layer that can take an adapter.
@@ -54,9 +83,11 @@ class Engine {
 public:
     virtual ~Engine() = default;
 
-    virtual void attach(const AdapterOptions& options, const std::vector<std::string>& targets) = 0;
+    virtual void choose_trained(const TrainedParts& parts) = 0;
     virtual void load_adapter(const std::filesystem::path& folder) = 0;
     virtual void save_adapter(const std::filesystem::path& folder, const std::string& base_model) const = 0;
+    /// Writes a transformers folder, with any adapters folded in.
+    virtual Rounding save_model(const std::filesystem::path& folder, DType dtype) const = 0;
 
     /// Decides how steps are split and recomputed. Comes before start_training().
     virtual void follow(const MemoryPlan& plan) = 0;
@@ -72,9 +103,14 @@ public:
     virtual std::vector<Token> generate(std::span<const Token> prompt, const GenerateOptions& options,
                                         const std::function<void(Token)>& on_token) const = 0;
 
+    /// A probability for each class, for each example.
+    virtual std::vector<std::vector<double>> predict(std::span<const Example> examples) const = 0;
+
     /// In words, such as "the CPU, 2 threads".
     virtual std::string device() const = 0;
     virtual std::vector<LayerInfo> layers() const = 0;
+    /// The paths of the modules whose own values are trained.
+    virtual std::vector<std::string> trained_modules() const = 0;
     virtual ParameterCount parameter_count() const = 0;
     virtual PeakMemory peak_memory() const = 0;
 };
@@ -85,5 +121,6 @@ std::unique_ptr<Engine> make_cuda_engine(const EngineOptions& options);
 
 /// Why make_cuda_engine() would fail, or nothing if there is a GPU for it.
 std::optional<std::string> cuda_engine_problem();
+Index cuda_free_bytes();
 
 }  // namespace graft::cli

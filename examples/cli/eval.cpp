@@ -14,12 +14,12 @@ std::optional<Evaluation> evaluate_with_progress(const Engine& engine, const Dat
                                                  Console& console) {
     Progress progress{console, "example", data.size()};
     Evaluation total{.targets = data.targets()};
-    for (Index next = 0; next < data.size();) {
+    for (Index next = 0; next < data.size(); next += batch) {
         if (StopRequest::pending()) return std::nullopt;
-        std::vector<Example> some;
-        while (std::ssize(some) < batch && next < data.size()) some.push_back(data.example(next++));
+        const std::vector<Example> some = data.run(next, batch);
         const Evaluation part = engine.evaluate(some, batch);
         total.loss += part.loss * part.targets / total.targets;
+        if (part.accuracy) total.accuracy = total.accuracy.value_or(0) + *part.accuracy * part.targets / total.targets;
         progress.advance(std::ssize(some), count_tokens(some), part.targets, part.loss);
     }
     return total;
@@ -27,10 +27,19 @@ std::optional<Evaluation> evaluate_with_progress(const Engine& engine, const Dat
 
 void run_eval(const Settings& settings, Console& console) {
     ModelFiles model{settings};
+    model.choose_classes(settings);
+    model.require_trained_head(settings);
     const Dataset data = read_usable_dataset(settings.data, model, settings, console);
     const auto engine = open_engine(settings, model);
     const Evaluation result = evaluate_with_progress(*engine, data, settings.batch, console).value();
     require(std::isfinite(result.loss), "the loss is not finite; the model's weights or its adapter are broken");
+    if (result.accuracy) {
+        return write_result(settings,
+                            {{"loss", result.loss}, {"tokens", result.targets}, {"accuracy", *result.accuracy}},
+                            fmt::format("accuracy {:.4f}, loss {:.4f}, over {}", *result.accuracy, result.loss,
+                                        counted(result.targets, "example")),
+                            console);
+    }
     write_result(settings, {{"loss", result.loss}, {"tokens", result.targets}, {"perplexity", result.perplexity()}},
                  fmt::format("loss {:.4f}, perplexity {:.2f}, over {}", result.loss, result.perplexity(),
                              counted(result.targets, "target token")),

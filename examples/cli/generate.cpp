@@ -42,6 +42,7 @@ std::vector<Token> prompt_tokens(const Settings& settings, const TextFormat& for
 
 void run_generate(const Settings& settings, Console& console) {
     ModelFiles model{settings};
+    require(!model.classifies(), settings.model, " is a classifier and cannot generate; see graft predict");
     const TextFormat& format = model.text();
     const std::vector<Token> prompt = prompt_tokens(settings, format);
     require(!prompt.empty(), "--prompt is empty, and the model has no start token to begin from");

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <string>
 
+#include <graft/core/error.hpp>
 #include <graft/kernels/cpu/workers.hpp>
 
 namespace graft::cli {
@@ -20,24 +21,55 @@ std::optional<double> quota_of_group(const std::filesystem::path& group) {
     return quota > 0 && period > 0 ? std::optional{quota / period} : std::nullopt;
 }
 
-}  // namespace
+/// The number after `key` in a file of words.
+std::optional<double> number_after(const std::filesystem::path& file, std::string_view key) {
+    std::ifstream words{file};
+    double number = 0;
+    for (std::string word; words >> word;) {
+        if (word == key && words >> number) return number;
+    }
+    return std::nullopt;
+}
 
-std::optional<double> cpu_quota(const std::filesystem::path& root) {
-    std::optional<double> tightest;
+/// A group's limit, less what it holds that the system cannot take back.
+std::optional<double> room_in_group(const std::filesystem::path& group) {
+    double limit = 0;
+    if (!(std::ifstream{group / "memory.max"} >> limit) && !(std::ifstream{group / "memory.limit_in_bytes"} >> limit))
+        return std::nullopt;
+    const auto held = [&](std::string_view key) { return number_after(group / "memory.stat", key).value_or(0); };
+    return limit - held("anon") - held("total_rss") - held("shmem");
+}
+
+/// The least that `read` finds in this process's control group and those above it.
+std::optional<double> tightest(const std::filesystem::path& root, std::string_view controller,
+                               std::optional<double> (*read)(const std::filesystem::path&)) {
+    std::optional<double> least;
     std::ifstream groups{root / "proc/self/cgroup"};
     std::string id;
     std::string controllers;
     std::string path;
     while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path)) {
-        if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+        if (!controllers.empty() && ("," + controllers + ",").find(message(',', controller, ',')) == std::string::npos)
+            continue;
         // A container may see its own group at the top, under whatever path is given here.
         for (auto group = std::filesystem::path{path}.relative_path();; group = group.parent_path()) {
-            const auto quota = quota_of_group(root / "sys/fs/cgroup" / controllers / group);
-            if (quota && (!tightest || quota < tightest)) tightest = quota;
+            const auto found = read(root / "sys/fs/cgroup" / controllers / group);
+            if (found && (!least || found < least)) least = found;
             if (group.empty()) break;
         }
     }
-    return tightest;
+    return least;
+}
+
+}  // namespace
+
+std::optional<double> cpu_quota(const std::filesystem::path& root) { return tightest(root, "cpu", quota_of_group); }
+
+Index free_memory_bytes(const std::filesystem::path& root) {
+    const std::optional<double> machine = number_after(root / "proc/meminfo", "MemAvailable:");
+    require(machine.has_value(), "cannot tell how much memory is free; give --memory");
+    return static_cast<Index>(
+        std::min(1024 * *machine, tightest(root, "memory", room_in_group).value_or(1024 * *machine)));
 }
 
 int allowed_cores() {
@@ -47,12 +79,7 @@ int allowed_cores() {
 
 // getrusage() would include what the parent process held when it started this one.
 Index peak_resident_bytes() {
-    std::ifstream status{"/proc/self/status"};
-    Index kibibytes = 0;
-    for (std::string word; status >> word;) {
-        if (word == "VmHWM:") status >> kibibytes;
-    }
-    return kibibytes * 1024;
+    return 1024 * static_cast<Index>(number_after("/proc/self/status", "VmHWM:").value_or(0));
 }
 
 }  // namespace graft::cli

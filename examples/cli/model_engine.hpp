@@ -1,14 +1,13 @@
-// The engine, written once for all backends. Storage and adapters are chosen at run time, so a backend has one model.
+// The engine, written once for all backends.
 #pragma once
 
 #include <algorithm>
 #include <concepts>
 #include <optional>
 
-#include <graft/io.hpp>
 #include <graft/train/checkpoint.hpp>
 
-#include "engine.hpp"
+#include "models.hpp"
 
 namespace graft::cli {
 
@@ -21,18 +20,20 @@ concept Platform = Backend<typename P::Device> &&
     { P::footprint_bytes(backend) } -> std::same_as<Index>;
 };
 
-template <Platform P>
+template <Platform P, Trainable Model>
 class ModelEngine final : public Engine {
 public:
     explicit ModelEngine(const EngineOptions& options)
-        : backend_(P::open(options)), model_(build(backend_, options)), rng_(options.seed) {}
+        : backend_(P::open(options)), model_(build(backend_, options)), rng_(options.seed), source_(options.folder) {}
 
-    void attach(const AdapterOptions& options, const std::vector<std::string>& targets) override {
-        graft::attach(model_, options, targets, rng_);
-    }
+    void choose_trained(const TrainedParts& parts) override { cli::choose_trained(model_, parts, rng_); }
     void load_adapter(const std::filesystem::path& folder) override { graft::load_adapter(model_, folder, rng_); }
     void save_adapter(const std::filesystem::path& folder, const std::string& base_model) const override {
         graft::save_adapter(model_, folder, {.base_model = base_model});
+    }
+
+    Rounding save_model(const std::filesystem::path& folder, DType dtype) const override {
+        return graft::save_model(model_, source_, folder, {.dtype = dtype});
     }
 
     void follow(const MemoryPlan& plan) override {
@@ -51,11 +52,16 @@ public:
     void restore(const Checkpoint& checkpoint) override { checkpoint.restore(model_, trainer_.value().optimizer()); }
 
     Evaluation evaluate(std::span<const Example> examples, Index batch) const override {
-        return graft::evaluate(model_, examples, batch);
+        return graft::evaluate(model_, examples, batch, plan_.max_tokens);
     }
     std::vector<Token> generate(std::span<const Token> prompt, const GenerateOptions& options,
                                 const std::function<void(Token)>& on_token) const override {
-        return graft::generate(model_, prompt, options, on_token);
+        if constexpr (LanguageModel<Model>) return graft::generate(model_, prompt, options, on_token);
+        fail("a classifier cannot generate");
+    }
+    std::vector<std::vector<double>> predict(std::span<const Example> examples) const override {
+        if constexpr (!LanguageModel<Model>) return graft::predict(model_, examples, std::ssize(examples));
+        fail("a language model has no classes");
     }
 
     std::string device() const override { return P::describe(backend_); }
@@ -66,26 +72,39 @@ public:
         });
         return found;
     }
+    std::vector<std::string> trained_modules() const override {
+        std::vector<std::string> paths;
+        for (const auto& [name, tensor] : named_parameters(model_)) {
+            if (!in_adapter(name)) paths.emplace_back(parent_path(without_base_layer(name)));
+        }
+        return paths;
+    }
     ParameterCount parameter_count() const override { return count_parameters(model_); }
     PeakMemory peak_memory() const override { return {backend_.memory().peak, P::footprint_bytes(backend_)}; }
 
 private:
     using B = typename P::Device;
-    using AnyLinear = Adapted<Linear<AnyStorage, B>, AnyAdapter>;
-    using Model = Decoder<AnyLinear, Adapted<Embedding<AnyStorage, B>, AnyAdapter>, AnyLinear>;
 
     static Model build(B& backend, const EngineOptions& options) {
-        if (!options.random_weights) return load<Model>(backend, options.folder, options.storage);
-        const ModelConfig config{options.folder};
-        RandomWeights weights{options.seed, 0.02, config.is_bf16()};
-        return Model{backend, config.decoder(), weights, options.storage};
+        if (options.pool) {
+            backend.limit_memory(options.pool->limit);
+            backend.reserve(options.pool->reserve);
+        }
+        return build_model<Model>(backend, options);
     }
 
     B backend_;
     Model model_;
     Rng rng_;
+    std::filesystem::path source_;
     MemoryPlan plan_;
     std::optional<Trainer<Model>> trainer_;
 };
+
+template <Platform P>
+std::unique_ptr<Engine> make_engine(const EngineOptions& options) {
+    if (options.classes) return std::make_unique<ModelEngine<P, AnyEncoder<typename P::Device>>>(options);
+    return std::make_unique<ModelEngine<P, AnyDecoder<typename P::Device>>>(options);
+}
 
 }  // namespace graft::cli

@@ -6,6 +6,7 @@
 #include <sys/file.h>
 
 #include <graft/io/peft_save.hpp>
+#include <graft/io/save_model.hpp>
 
 #include "metrics.hpp"
 #include "run_identity.hpp"
@@ -18,6 +19,8 @@ constexpr auto result_files = std::to_array<std::string_view>(
     {adapter_config_file, adapter_weights_file, "adapter_model.bin", "config.json", weights_file});
 /// The checkpoint is what makes the others a run's own, so it is written first and removed last.
 constexpr std::array side_files{settings_file, metrics_file, events_file, curve_file, checkpoint_file};
+
+constexpr std::string_view staging_folder = "graft-unfinished-model";
 
 /// With paths that mean the same from any folder. A hub id stays as it is.
 Settings with_absolute_paths(Settings settings) {
@@ -41,7 +44,8 @@ void remove_file(const std::filesystem::path& path) {
 
 }  // namespace
 
-OutFolder::OutFolder(const Settings& settings) : path_(settings.out), resume_(settings.resume) {
+OutFolder::OutFolder(const Settings& settings)
+    : path_(settings.out), resume_(settings.resume), whole_model_(!settings.has_adapters()) {
     lock();
     holds_source_ = trains_in_place(settings);
     require_no_other_work();
@@ -90,6 +94,7 @@ void OutFolder::require_no_other_work() const {
 void OutFolder::remove_temporary_files() const {
     for (const auto& entry : std::filesystem::directory_iterator{path_}) {
         if (is_our_temporary(entry.path())) remove_file(entry.path());
+        if (entry.path().filename().string().starts_with(staging_folder)) std::filesystem::remove_all(entry.path());
     }
 }
 
@@ -121,7 +126,15 @@ void OutFolder::abandon() const {
 void OutFolder::save(const Engine& engine) const {
     // First, since an adapter without its settings would be used on the wrong base.
     write_file(path_ / settings_file, record_);
-    engine.save_adapter(path_, model_);
+    if (!whole_model_) return engine.save_adapter(path_, model_);
+
+    // A model is written as a folder of its own, and then moved up, its config last.
+    const std::filesystem::path staging = path_ / staging_folder;
+    engine.save_model(staging, DType::f32);
+    std::vector<std::filesystem::path> files{std::filesystem::directory_iterator{staging}, {}};
+    std::ranges::partition(files, [](const auto& file) { return file.filename() != "config.json"; });
+    for (const std::filesystem::path& file : files) std::filesystem::rename(file, path_ / file.filename());
+    std::filesystem::remove(staging);
 }
 
 void OutFolder::Release::operator()(DIR* folder) const {

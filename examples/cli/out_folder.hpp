@@ -38,7 +38,7 @@ public:
     /// Removes what a run that came to nothing has written since begin().
     void abandon() const;
 
-    /// Writes the adapter and its settings.
+    /// Writes the adapter, or the whole model if none was trained, and its settings.
     void save(const Engine& engine) const;
 
 private:
@@ -55,6 +55,7 @@ private:
 
     std::filesystem::path path_;
     bool resume_;
+    bool whole_model_;
     std::string model_;
     std::string record_;
     std::unique_ptr<DIR, Release> lock_;

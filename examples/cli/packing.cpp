@@ -20,11 +20,4 @@ MemoryPlan plan_of(const Settings& settings) {
     return {.max_tokens = settings.pack ? settings.batch * settings.seq : any_number_of_tokens};
 }
 
-void start_steps(Engine& engine, const Settings& settings, const MemoryPlan& plan, Index steps, Console& console) {
-    Settings in_examples = settings;
-    if (settings.pack) in_examples.batch *= settings.seq;  // never reached, so the plan's tokens end a batch
-    engine.follow(plan);
-    prepare_training(engine, in_examples, steps, console);
-}
-
 }  // namespace graft::cli

@@ -14,7 +14,4 @@ DataOrder order_of(const Dataset& data, const Settings& settings);
 /// How the flags alone would have a step split.
 MemoryPlan plan_of(const Settings& settings);
 
-/// prepare_training(), for steps that follow `plan`.
-void start_steps(Engine& engine, const Settings& settings, const MemoryPlan& plan, Index steps, Console& console);
-
 }  // namespace graft::cli

@@ -5,6 +5,8 @@
 #include <exception>
 #include <future>
 
+#include "class_labels.hpp"
+
 namespace graft::cli {
 namespace {
 
@@ -14,7 +16,9 @@ constexpr std::size_t max_bytes_at_once = std::size_t{1} << 20;
 struct RowBytes {
     std::size_t operator()(const TextRow& row) const { return row.text.size(); }
     std::size_t operator()(const CompletionRow& row) const { return row.prompt.size() + row.completion.size(); }
-    std::size_t operator()(const LabelledRow& row) const { return row.text.size(); }
+    std::size_t operator()(const LabelledRow& row) const {
+        return row.text.size() + row.input_ids.size() * sizeof(Token);
+    }
     std::size_t operator()(const Example& row) const { return row.input_ids.size() * sizeof(Token); }
     std::size_t operator()(const ChatRow& row) const {
         std::size_t bytes = 0;
@@ -37,9 +41,31 @@ struct RowTokens {
     }
 };
 
-Example to_example(const NumberedRow& row, const TextFormat* format, Index vocabulary) {
+/// A row that has no label gets class 0, which only `predict` accepts.
+struct ClassifierTokens {
+    const TextFormat* format;
+    const ClassIndex& classes;
+
+    Example of(std::string_view text, Token label) const {
+        return format->classification(text, std::numeric_limits<Token>::max(), label);
+    }
+
+    Example operator()(const TextRow& row) const { return of(row.text, 0); }
+    Example operator()(const Example& row) const { return {row.input_ids, {}, 0}; }
+    Example operator()(const LabelledRow& row) const {
+        return row.input_ids.empty() ? of(row.text, classes.at(row.label))
+                                     : Example{row.input_ids, {}, classes.at(row.label)};
+    }
+    Example operator()(const auto&) const {
+        fail("a classifier reads a text, not a prompt and its answer; choose a column with --text");
+    }
+};
+
+Example to_example(const NumberedRow& row, const TextFormat* format, const std::optional<ClassIndex>& classes,
+                   Index vocabulary) {
     try {
-        Example example = std::visit(RowTokens{format}, row.row);
+        Example example =
+            classes ? std::visit(ClassifierTokens{format, *classes}, row.row) : std::visit(RowTokens{format}, row.row);
         for (const std::vector<Token>* ids : {&example.input_ids, &example.labels}) {
             for (const Token id : *ids) {
                 require(id < vocabulary, "the token id ", id, " is outside the model's vocabulary of ", vocabulary);
@@ -71,7 +97,11 @@ std::vector<NumberedRow> next_rows(RowReader& reader) {
 }
 
 std::vector<Example> tokenize_rows(std::span<const NumberedRow> rows, ModelFiles& model, Index threads) {
-    const auto has_tokens = [](const NumberedRow& row) { return std::holds_alternative<Example>(row.row); };
+    const auto has_tokens = [](const NumberedRow& row) {
+        const auto* const labelled = std::get_if<LabelledRow>(&row.row);
+        return std::holds_alternative<Example>(row.row) || (labelled != nullptr && !labelled->input_ids.empty());
+    };
+    const auto classes = model.classes() ? std::optional{ClassIndex{*model.classes()}} : std::nullopt;
     const TextFormat* const format = std::ranges::all_of(rows, has_tokens) ? nullptr : &model.text();
 
     std::vector<Example> examples(rows.size());
@@ -80,7 +110,7 @@ std::vector<Example> tokenize_rows(std::span<const NumberedRow> rows, ModelFiles
     const auto work = [&] {
         for (std::size_t i = next++; i < rows.size(); i = next++) {
             try {
-                examples[i] = to_example(rows[i], format, model.vocabulary());
+                examples[i] = to_example(rows[i], format, classes, model.vocabulary());
             } catch (...) {
                 errors[i] = std::current_exception();
                 next = rows.size();  // every earlier row has been taken already

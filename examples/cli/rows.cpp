@@ -142,6 +142,9 @@ std::vector<Names> RowReader::wanted_columns() const {
 Row RowReader::parse(const RowFields& fields, std::string_view kind) const {
     if (kind == "text") return TextRow{text_.of(fields)};
     if (kind == "completion") return CompletionRow{prompt_.of(fields), completion_.of(fields)};
+    if (kind == "label" && !text_.format && fields.has("input_ids")) {
+        return LabelledRow{{}, trim(label_.of(fields)), parse_token_row(fields).input_ids};
+    }
     if (kind == "label") return LabelledRow{text_.of(fields), trim(label_.of(fields))};
     if (kind == "messages") return parse_chat_row(fields);
     if (kind == "input_ids") return parse_token_row(fields);

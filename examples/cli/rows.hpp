@@ -38,6 +38,8 @@ struct LabelledRow {
     std::string text;
     /// A class's name or number, as it was written but for the spaces around it.
     std::string label;
+    /// In place of the text, where the row has input_ids.
+    std::vector<Token> input_ids{};
 };
 
 /// An Example comes from `input_ids`; without `labels`, every token is a target.
@@ -88,7 +90,5 @@ private:
     LeftOut left_out_;
     Tally unused_system_;
 };
-
-using JsonlReader = RowReader;
 
 }  // namespace graft::cli

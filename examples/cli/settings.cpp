@@ -18,17 +18,23 @@ template <class T>
 using Choices = std::vector<std::pair<std::string_view, T>>;
 
 Choices<bool> choices(bool) { return {{"true", true}, {"false", false}}; }
-Choices<Method> choices(Method) { return {{"lora", Method::lora}, {"dora", Method::dora}}; }
+Choices<Training> choices(Training) {
+    return {{"lora", Training::lora}, {"dora", Training::dora}, {"full", Training::full}, {"none", Training::none}};
+}
+Choices<Task> choices(Task) { return {{"causal", Task::causal}, {"classify", Task::classify}}; }
+Choices<Pooling> choices(Pooling) { return {{"first", Pooling::first}, {"mean", Pooling::mean}}; }
+Choices<MomentType> choices(MomentType) { return {{"f32", MomentType::full}, {"int8", MomentType::int8}}; }
+Choices<DType> choices(DType) { return {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}}; }
 Choices<DeviceKind> choices(DeviceKind) { return {{"cpu", DeviceKind::cpu}, {"cuda", DeviceKind::cuda}}; }
 Choices<Quotes> choices(Quotes) { return {{"csv", Quotes::csv}, {"text", Quotes::text}}; }
 Choices<DataFormat> choices(DataFormat) {
     using enum DataFormat;
     return {{"json", json}, {"csv", csv}, {"tsv", tsv}, {"lines", lines}, {"paragraphs", paragraphs}};
 }
-Choices<Compute> choices(Compute) { return {{"f32", Compute::f32}, {"bf16", Compute::bf16}}; }
+Choices<Compute> choices(Compute) { return {{"f32", Compute::f32}, {"bf16", Compute::bf16}, {"int8", Compute::int8}}; }
 Choices<AnyStorage::Kind> choices(AnyStorage::Kind) {
     using Kind = AnyStorage::Kind;
-    return {{"f32", Kind::f32}, {"bf16", Kind::bf16}, {"nf4", Kind::nf4}, {"fp4", Kind::fp4}};
+    return {{"f32", Kind::f32}, {"bf16", Kind::bf16}, {"nf4", Kind::nf4}, {"fp4", Kind::fp4}, {"int8", Kind::int8}};
 }
 Choices<Schedule::Decay> choices(Schedule::Decay) {
     using Decay = Schedule::Decay;
@@ -77,6 +83,20 @@ void parse_value(const Flag& flag, const Given& given, std::vector<std::string>&
     }
 }
 
+/// GB is 10^9 bytes. GiB is 2^30, and so is a lone G, as in Slurm and Docker.
+void parse_value(const Flag&, const Given& given, Bytes& bytes) {
+    double number = 0;
+    const auto [end, error] = std::from_chars(given.text.data(), given.text.data() + given.text.size(), number);
+    const std::string unit = lower_case(trim(std::string{end}));
+    const std::size_t power = std::string_view{"kmgt"}.find(unit.substr(0, 1));
+    const std::string rest = unit.empty() ? "?" : unit.substr(1);
+    const bool known = power != std::string_view::npos && (rest.empty() || rest == "b" || rest == "ib" || rest == "i");
+    const double count = known ? number * std::pow(rest == "b" ? 1000 : 1024, power + 1) : 0;
+    require(error == std::errc{} && count >= 1 && count < 1e18, given.where,
+            " must be a size with its unit, such as 8GiB or 500MB, not '", given.text, "'");
+    bytes.count = static_cast<Index>(count);
+}
+
 template <class T>
 void parse_value(const Flag& flag, const Given& given, std::optional<T>& value) {
     parse_value(flag, given, value.emplace());
@@ -90,6 +110,7 @@ std::string show_value(T value) {
     return {};
 }
 
+std::string show_value(Bytes bytes) { return toml_string(fmt::format("{}KiB", bytes.count / 1024.0)); }
 std::string show_value(FlagNumber auto value) { return fmt::format("{}", value); }
 std::string show_value(const std::string& text) { return text.empty() ? text : toml_string(text); }
 
@@ -150,6 +171,7 @@ Settings parse_settings(const GivenFlags& flags) {
     });
     require(settings.warmup < 1 || settings.warmup == std::floor(settings.warmup),
             "--warmup is a share below 1 or a whole number of steps, not ", settings.warmup);
+    settings.adapter_options.method = settings.method == Training::dora ? Method::dora : Method::lora;
     return settings;
 }
 
@@ -162,11 +184,12 @@ std::string show_flag(Settings settings, std::string_view name) {
 }
 
 std::string to_config_file(const Settings& settings) {
-    constexpr std::array of_this_machine{"device", "compute", "no-cudnn", "threads", "json", "resume"};
+    constexpr std::array of_this_machine{"device", "compute", "no-cudnn", "threads", "memory", "json", "resume"};
     std::string text = "# How this adapter was trained. To repeat that: graft train --config THIS_FILE --out NEW_DIR\n";
     for (const Flag& flag : all_flags()) {
         if ((flag.verbs & train) == 0 || std::ranges::count(of_this_machine, flag.name) > 0) continue;
         const std::string value = show_flag(settings, flag.name);
+        if (!settings.has_adapters() && std::ranges::count(flags_of_adapters, flag.name) > 0) continue;
         // An empty value that was given undoes that of --adapter.
         if (value.empty() && !settings.given.contains(flag.name)) continue;
         text += message(flag.name, " = ", value.empty() ? "\"\"" : value, '\n');

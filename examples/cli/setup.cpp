@@ -9,6 +9,7 @@
 #include <graft/text/date.hpp>
 
 #include "machine.hpp"
+#include "memory.hpp"
 
 namespace graft::cli {
 namespace {
@@ -43,6 +44,7 @@ Settings settle_with_adapter(Call call, Console& console) {
     const Settings asked = parse_settings(call.flags);
     Settings settled = asked;
     settled.adapter_options = config.options();
+    settled.method = config.options().method == Method::dora ? Training::dora : Training::lora;
     for (const char* name : adapter_flags) {
         if (!asked.given.contains(name)) continue;
         require(show_flag(asked, name) == show_flag(settled, name), asked.given.at(name).where, " is ",
@@ -58,14 +60,17 @@ std::string training_date(const Settings& settings) {
     return earlier.contains("date") ? earlier.at("date").text : today();
 }
 
-void settle_device(Settings& settings) {
-    if (settings.device != DeviceKind::cpu) {
+void settle_device(Settings& settings, Verb verb) {
+    if ((verb & (tokenize | merge_model | export_adapter)) != 0) settings.device = DeviceKind::cpu;
+    if (!settings.device && settings.compute == Compute::int8) settings.device = DeviceKind::cpu;
+    if (settings.device != DeviceKind::cpu && (verb != plan_job || !settings.device)) {
         const std::optional<std::string> problem = cuda_engine_problem();
         if (problem && settings.device) fail("--device cuda: no CUDA device can be used, as ", *problem);
         settings.device = problem ? DeviceKind::cpu : DeviceKind::cuda;
     }
     const bool on_gpu = settings.device == DeviceKind::cuda;
     require(on_gpu || settings.compute != Compute::bf16, "--compute bf16 needs a GPU; a CPU computes in f32");
+    require(!on_gpu || settings.compute != Compute::int8, "--compute int8 is for a CPU");
     if (!settings.compute) settings.compute = on_gpu ? Compute::bf16 : Compute::f32;
 }
 
@@ -98,6 +103,33 @@ Index warmup_steps(double warmup, Index steps) {
                        : std::min(static_cast<Index>(std::ceil(warmup * steps)), steps - 1);
 }
 
+std::string describe_training(const Engine& engine, const Settings& settings) {
+    if (settings.method == Training::full) return "every weight";
+    const AdapterOptions& options = settings.adapter_options;
+    const std::vector<std::string> paths = adapted_paths(engine);
+    std::string text = !settings.has_adapters() ? "no adapters"
+                                                : message(options.method == Method::dora ? "DoRA" : "LoRA", " of rank ",
+                                                          *options.rank, " and alpha ", *options.alpha, " on ",
+                                                          counted(std::ssize(paths), "layer"), ": ", list_names(paths));
+    const std::vector<std::string> whole = engine.trained_modules();
+    return whole.empty() ? text : message(text, "; and in full: ", list_names(whole));
+}
+
+void settle_fresh_training(Settings& settings) {
+    AdapterOptions& options = settings.adapter_options;
+    if (settings.has_adapters()) {
+        options = options.settled(dynamic_rank, *options.method);
+        return;
+    }
+    for (const char* name : flags_of_adapters) {
+        require(!settings.given.contains(name), "--", name, " is for adapters, and --method ",
+                show_flag(settings, "method"), " has none");
+    }
+    const bool quantized = settings.base != AnyStorage::Kind::as_stored && settings.base != AnyStorage::Kind::f32;
+    require(settings.method != Training::full || !quantized,
+            "--method full trains every weight in f32, so --base can be nothing else");
+}
+
 }  // namespace
 
 Settings settle(Call call, Console& console) {
@@ -105,14 +137,14 @@ Settings settle(Call call, Console& console) {
     Settings settings = parse_settings(call.flags);
     if (!settings.adapter.empty()) {
         settings = settle_with_adapter(std::move(call), console);
-    } else if (verb == train || verb == bench) {
-        AdapterOptions& options = settings.adapter_options;
-        options = options.settled(dynamic_rank, options.method.value_or(Method::lora));
+    } else if ((verb & (train | bench | plan_job)) != 0) {
+        settle_fresh_training(settings);
     }
 
     for (const Flag& flag : all_flags()) {
         const bool needed = flag.name == "model" || flag.name == "data" || flag.name == "out" ||
-                            (flag.name == "prompt" && verb == generate);
+                            (flag.name == "prompt" && verb == generate) ||
+                            (flag.name == "adapter" && (verb & (merge_model | export_adapter)) != 0);
         require(!needed || (flag.verbs & verb) == 0 || settings.given.contains(flag.name), "--", flag.name, ' ',
                 flag.value, " is needed");
     }
@@ -122,20 +154,48 @@ Settings settle(Call call, Console& console) {
     if (verb != generate && !system.empty() && system.find_first_of(" {") == std::string::npos) {
         console.note("the system message is the text '", system, "'; a column would be written in braces");
     }
-    settle_device(settings);
+    settle_device(settings, verb);
     return settings;
 }
 
-std::unique_ptr<Engine> open_engine(const Settings& settings, ModelFiles& model, Weights weights) {
+EngineOptions engine_options(const Settings& settings, const ModelFiles& model) {
+    return {.folder = model.folder(),
+            .storage = {settings.base},
+            .threads = static_cast<int>(settings.threads.value_or(allowed_cores())),
+            .seed = static_cast<std::uint64_t>(settings.seed),
+            .compute = settings.compute.value(),
+            .cudnn = !settings.no_cudnn,
+            .classes = model.classes(),
+            .stored = model.stored_traits()};
+}
+
+TrainedParts trained_parts(const Settings& settings) {
+    const bool fresh = settings.has_adapters() && settings.adapter.empty();
+    return {fresh ? std::optional{settings.adapter_options} : std::nullopt,
+            settings.targets,
+            settings.train_modules,
+            settings.method == Training::full,
+            settings.freeze_a,
+            settings.lora_plus};
+}
+
+TrainerOptions trainer_options(const Settings& settings, Index steps) {
+    // With --pack this many examples are never reached, so the plan's tokens end a batch.
+    return {.batch = settings.pack ? settings.batch * settings.seq : settings.batch,
+            .optimizer = {.lr = settings.lr,
+                          .weight_decay = settings.weight_decay,
+                          .clip = settings.clip,
+                          .schedule = {settings.schedule, warmup_steps(settings.warmup, steps), steps},
+                          .moments = settings.moments}};
+}
+
+std::unique_ptr<Engine> open_engine(const Settings& settings, ModelFiles& model, Weights weights,
+                                    const FittedJob* job) {
     if (weights == Weights::stored) model.fetch_weights();
-    const auto make_engine = settings.device == DeviceKind::cuda ? make_cuda_engine : make_cpu_engine;
-    auto engine = make_engine({.folder = model.folder(),
-                               .storage = {settings.base},
-                               .random_weights = weights == Weights::random,
-                               .threads = static_cast<int>(settings.threads.value_or(allowed_cores())),
-                               .seed = static_cast<std::uint64_t>(settings.seed),
-                               .compute = settings.compute.value(),
-                               .cudnn = !settings.no_cudnn});
+    EngineOptions options = engine_options(settings, model);
+    options.random_weights = weights == Weights::random;
+    if (job != nullptr) options.pool = pool_bounds(*job);
+    auto engine = settings.device == DeviceKind::cuda ? make_cuda_engine(options) : make_cpu_engine(options);
     if (!settings.adapter.empty()) {
         engine->load_adapter(settings.adapter);
         if (!settings.targets.empty()) require_same_targets(*engine, settings);
@@ -143,33 +203,28 @@ std::unique_ptr<Engine> open_engine(const Settings& settings, ModelFiles& model,
     return engine;
 }
 
-void prepare_training(Engine& engine, const Settings& settings, Index steps, Console& console) {
-    const AdapterOptions& options = settings.adapter_options;
-    if (settings.adapter.empty()) engine.attach(options, settings.targets);
-    engine.start_training(
-        {.batch = settings.batch,
-         .optimizer = {.lr = settings.lr,
-                       .weight_decay = settings.weight_decay,
-                       .clip = settings.clip,
-                       .schedule = {settings.schedule, warmup_steps(settings.warmup, steps), steps}}});
+void prepare_training(Engine& engine, const Settings& settings, const FittedJob& job, Index steps, Console& console) {
+    engine.choose_trained(trained_parts(settings));
+    engine.follow(job.forecast.plan);
+    engine.start_training(trainer_options(settings, steps));
 
-    const std::vector<std::string> paths = adapted_paths(engine);
     const ParameterCount count = engine.parameter_count();
     const auto base = settings.given.find("base");
-    console.note("training ", options.method == Method::dora ? "DoRA" : "LoRA", " of rank ", *options.rank,
-                 " and alpha ", *options.alpha, " on ", counted(std::ssize(paths), "layer"), ": ", list_names(paths));
+    console.note("training ", describe_training(engine, settings));
     console.note(fmt::format("{} ({:.2f}%) beside {} frozen ones, held {}, on {}",
                              counted(count.trainable, "trainable parameter"),
                              100.0 * count.trainable / (count.trainable + count.frozen), with_commas(count.frozen),
                              base == settings.given.end() ? "as stored" : "as " + base->second.text, engine.device()));
+    const std::string compromise = job.compromise(settings);
+    console.note("expecting to use ", show_bytes(job.footprint()), " of ", show_bytes(job.budget.value()),
+                 compromise.empty() ? "" : ", ", compromise);
 }
 
 nlohmann::json resource_report(const Engine& engine) {
-    constexpr double gibibyte = 1 << 30;
     const PeakMemory peak = engine.peak_memory();
     return {{"trainable_parameters", engine.parameter_count().trainable},
-            {"peak_gib", peak.allocator_bytes / gibibyte},
-            {"footprint_gib", peak.footprint_bytes / gibibyte}};
+            {"peak_gib", in_gibibytes(peak.allocator_bytes)},
+            {"footprint_gib", in_gibibytes(peak.footprint_bytes)}};
 }
 
 void write_result(const Settings& settings, const nlohmann::json& object, std::string_view text, Console& console) {

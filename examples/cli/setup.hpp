@@ -16,13 +16,22 @@ namespace graft::cli {
 /// The call's flags, completed by what --adapter was trained with. Refuses those that are missing or disagree.
 Settings settle(Call call, Console& console);
 
+struct FittedJob;
+
+EngineOptions engine_options(const Settings& settings, const ModelFiles& model);
+TrainedParts trained_parts(const Settings& settings);
+TrainerOptions trainer_options(const Settings& settings, Index steps);
+
 enum class Weights { stored, random };
 
-/// The model with --adapter loaded, if there is one.
-std::unique_ptr<Engine> open_engine(const Settings& settings, ModelFiles& model, Weights weights = Weights::stored);
+/// The model with --adapter loaded, if there is one. With a job, its memory keeps to that job's budget.
+std::unique_ptr<Engine> open_engine(const Settings& settings, ModelFiles& model, Weights weights = Weights::stored,
+                                    const FittedJob* job = nullptr);
 
 /// Attaches fresh adapters unless --adapter gave some, readies the optimizer, and says what will be trained.
-void prepare_training(Engine& engine, const Settings& settings, Index steps, Console& console);
+void prepare_training(Engine& engine, const Settings& settings, const FittedJob& job, Index steps, Console& console);
+
+inline double in_gibibytes(Index bytes) { return static_cast<double>(bytes) / (1 << 30); }
 
 /// What `train` and `bench` both report: trainable_parameters, peak_gib and footprint_gib.
 nlohmann::json resource_report(const Engine& engine);

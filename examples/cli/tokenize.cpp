@@ -21,8 +21,9 @@ std::string mark_targets(const Example& example, std::string_view separator, Spe
 
 std::string describe_example(const Example& example, Index line, ModelFiles& model) {
     std::string text = message("line ", line, ": ", counted(std::ssize(example.input_ids), "token"), ", ",
-                               counted(example.targets(), "target"), '\n',
-                               mark_targets(example, " ", [](Token id) { return message(id); }), '\n');
+                               example.class_label ? "class " + model.classes()->labels[*example.class_label]
+                                                   : counted(example.targets(), "target"),
+                               '\n', mark_targets(example, " ", [](Token id) { return message(id); }), '\n');
     if (!path_exists(model.folder() / "tokenizer.json")) return text;
     TextStream stream{model.text().tokenizer()};
     text += mark_targets(example, "", [&](Token id) { return stream.push(id); });
@@ -33,11 +34,14 @@ std::string describe_example(const Example& example, Index line, ModelFiles& mod
 
 void run_tokenize(const Settings& settings, Console& console) {
     ModelFiles model{settings};
+    model.choose_classes(settings, ModelFiles::ClassesFrom::data);
     const Dataset data = read_dataset(settings.data, model, settings, console);
     for (Index i = 0; i < data.size(); ++i) {
         const Example example = data.example(i);
-        write_result(settings, {{"input_ids", example.input_ids}, {"labels", example.labels}},
-                     settings.json ? "" : describe_example(example, data.line(i), model), console);
+        nlohmann::json row{{"input_ids", example.input_ids}};
+        row.update(example.class_label ? nlohmann::json{{"label", *example.class_label}}
+                                       : nlohmann::json{{"labels", example.labels}});
+        write_result(settings, row, settings.json ? "" : describe_example(example, data.line(i), model), console);
     }
 }
 

@@ -12,6 +12,10 @@ namespace graft::cli {
 void run_train(const Settings& settings, Console& console);
 void run_eval(const Settings& settings, Console& console);
 void run_generate(const Settings& settings, Console& console);
+void run_predict(const Settings& settings, Console& console);
+void run_merge(const Settings& settings, Console& console);
+void run_export(const Settings& settings, Console& console);
+void run_plan(const Settings& settings, Console& console);
 void run_bench(const Settings& settings, Console& console);
 void run_tokenize(const Settings& settings, Console& console);
 

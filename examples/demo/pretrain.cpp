@@ -52,7 +52,7 @@ void write_tokenizer(const std::filesystem::path& folder) {
 
 std::vector<Example> read_corpus(const std::filesystem::path& path, const TextFormat& format) {
     std::vector<Example> corpus;
-    for (cli::JsonlReader reader{path}; const auto next = reader.next();) {
+    for (cli::RowReader reader{path}; const auto next = reader.next();) {
         const auto* const pair = std::get_if<cli::CompletionRow>(&next->row);
         if (pair == nullptr) fail(path, ", line ", next->line, ": expected a prompt and a completion");
         // Varied openings keep the model from tying an answer to its distance from the question.

@@ -79,7 +79,7 @@ inline void quantize_panel(PanelGroup& out, View<const float> panel) {
                 max(largest, max(max(max(x[0], x[1]), max(x[2], x[3])), max(max(-x[0], -x[1]), max(-x[2], -x[3]))));
             broken = fma((x[0] + x[1]) + (x[2] + x[3]), V(0), broken);
         }
-        fma(largest, V(1.F / ByteDot::b_levels), broken).store(out.scales + col);
+        fma(largest, V(1) / V(ByteDot::b_levels), broken).store(out.scales + col);
         const V factor = code_factor(largest, ByteDot::b_levels);
         for (Index k = 0; k < byte_group; k += 4) {
             const auto byte = [&](int i) {

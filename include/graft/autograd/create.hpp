@@ -40,7 +40,7 @@ Tensor<B, std::ranges::range_value_t<Values>> upload(B& backend, const Shape& sh
 /// Element i, in row-major order, is next(i).
 template <class T = void, Backend B, std::invocable<Index> Next>
 Tensor<B, ElementOr<T, B>> tabulate(B& backend, const Shape& shape, Next next) {
-    if constexpr (requires { requires !B::holds_values; }) return {backend, shape};
+    if constexpr (HoldsNoValues<B>) return {backend, shape};
     std::vector<ElementOr<T, B>> values(shape.size());
     for (Index i = 0; i < std::ssize(values); ++i) values[i] = static_cast<ElementOr<T, B>>(next(i));
     return upload(backend, shape, values);

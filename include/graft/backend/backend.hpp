@@ -13,7 +13,9 @@
 #include <graft/kernels/common/arithmetic.hpp>
 #include <graft/kernels/common/dropout.hpp>
 #include <graft/kernels/common/update.hpp>
+#include <graft/quant/dense.hpp>
 #include <graft/quant/four_bit.hpp>
+#include <graft/quant/storage.hpp>
 
 namespace graft {
 
@@ -90,5 +92,9 @@ concept HasLayers = requires(B& backend, View<T> out, View<const T> in, View<Acc
 /// Activations are B::Compute; parameters, their gradients, gains, losses and reductions are B::Accum.
 template <class B>
 concept Backend = std::derived_from<B, Runtime> && HasBasicOperations<B> && HasProducts<B> && HasLayers<B>;
+
+/// A backend that only counts, for which values need be neither made nor read.
+template <class B>
+concept HoldsNoValues = Backend<B> && !B::holds_values;
 
 }  // namespace graft

@@ -24,7 +24,9 @@ public:
     const nlohmann::json& json() const { return *json_; }
 
     /// Whether it is anything but null, false, zero or empty.
-    bool is_set() const { return !json_->empty() && *json_ != false && *json_ != 0 && *json_ != std::string{}; }
+    bool is_set() const {
+        return json_->is_string() ? !text().empty() : !json_->empty() && *json_ != false && *json_ != 0;
+    }
 
     template <Printable... Parts>
     [[noreturn]] void refuse(const Parts&... parts) const {

@@ -22,7 +22,9 @@ namespace detail {
 /// Each must be claimed once.
 class AdapterFile {
 public:
-    explicit AdapterFile(const std::filesystem::path& folder) : file_(checked_path(folder)) {
+    /// Without values, every tensor reads as zeros.
+    explicit AdapterFile(const std::filesystem::path& folder, bool with_values = true)
+        : file_(checked_path(folder)), with_values_(with_values) {
         for (const std::string& key : file_.names()) {
             std::string name = key.starts_with(peft_prefix) ? key.substr(peft_prefix.size()) : key;
             // PEFT's "all-linear" reaches ESM's predictor of contacts, which no hidden state depends on.
@@ -45,14 +47,14 @@ public:
         std::string key = std::move(unclaimed_.extract(name).mapped());
         require(std::ranges::equal(file_.find(key)->shape, shape.extents()), file_.path(), ": tensor ", key, " is ",
                 *file_.find(key), ", but this model and the adapter's config call for ", shape);
-        require(std::ranges::all_of(read(key), [](float value) { return std::isfinite(value); }), file_.path(),
-                ": tensor ", key, " has values that are not finite");
+        require(!with_values_ || std::ranges::all_of(read(key), [](float value) { return std::isfinite(value); }),
+                file_.path(), ": tensor ", key, " has values that are not finite");
         return key;
     }
 
     std::vector<float> read(const std::string& key) const {
         std::vector<float> values(file_.find(key)->size());
-        file_.read(key, 0, values);
+        if (with_values_) file_.read(key, 0, values);
         return values;
     }
 
@@ -64,12 +66,15 @@ public:
 
 private:
     static std::filesystem::path checked_path(const std::filesystem::path& folder) {
-        require(path_exists(folder / adapter_weights_file) || !path_exists(folder / "adapter_model.bin"), folder,
-                " has only pickled .bin weights; load the adapter in PEFT and call save_pretrained() to convert them");
+        require(
+            path_exists(folder / adapter_weights_file) || !path_exists(folder / "adapter_model.bin"), folder,
+            " has only pickled .bin weights; convert them with PEFT: "
+            "PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), folder).save_pretrained(folder)");
         return folder / adapter_weights_file;
     }
 
     Safetensors file_;
+    bool with_values_;
     std::map<std::string, std::string> unclaimed_;
 };
 
@@ -106,7 +111,7 @@ void fill_from(const AdapterFile& file, const std::string& key, const T& member)
 template <Module M>
 void replace_adapters(M& model, const std::filesystem::path& folder, Rng rng) {
     const PeftConfig config{folder};
-    detail::AdapterFile file{folder};
+    detail::AdapterFile file{folder, !HoldsNoValues<DeviceOf<M>>};
     std::vector<std::function<void()>> changes;
 
     std::vector<std::string> adapted;
@@ -129,7 +134,7 @@ void replace_adapters(M& model, const std::filesystem::path& folder, Rng rng) {
     graft::walk(model, [&](const std::string& path, Freezable auto& member) {
         const std::string name = without_base_layer(path);
         const bool is_trained_bias = config.trains_biases() && last_name(name) == "bias" && file.has(name);
-        if (detail::in_adapter(name) || !(member.is_parameter() || config.saves_whole(name) || is_trained_bias)) return;
+        if (in_adapter(name) || !(member.is_parameter() || config.saves_whole(name) || is_trained_bias)) return;
         changes.emplace_back([&file, &member, key = file.claim(name, member.shape())] {
             give_own_parameter(member);
             detail::fill_from(file, key, member);

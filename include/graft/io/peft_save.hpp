@@ -25,6 +25,9 @@ inline constexpr std::string_view peft_prefix = "base_model.model.";
 template <class L>
 concept PeftLayer = AdaptedLayer<L> && std::same_as<typename L::Options, AdapterOptions>;
 
+/// Whether a path is that of an adapter's own tensor, rather than the model's.
+inline bool in_adapter(std::string_view path) { return path.find(".lora_") != std::string_view::npos; }
+
 struct SaveOptions {
     /// The base model's hub id or folder, which lets PEFT load it too.
     std::string base_model{};
@@ -36,9 +39,6 @@ struct AdaptedPath {
     std::string path;
     AdapterOptions options;
 };
-
-/// Whether a path is that of an adapter's own tensor, rather than the model's.
-inline bool in_adapter(std::string_view path) { return path.find(".lora_") != std::string_view::npos; }
 
 /// What an adapter file holds: the adapters, frozen factors included, and all else that is trained.
 template <Module M>

@@ -35,7 +35,8 @@ public:
         require(path_exists(folder), "there is no folder ", folder);
         require(!path_exists(folder / "pytorch_model.bin") && !path_exists(folder / "pytorch_model.bin.index.json"),
                 folder, " has only pickled .bin weights, which graft does not read; ",
-                "load the model in transformers and call save_pretrained() to convert them to safetensors");
+                "convert them to safetensors with transformers: "
+                "AutoModelForCausalLM.from_pretrained(folder).save_pretrained(folder)");
         fail(folder, " has no weights: neither ", weights_file, " nor ", shard_index_file);
     }
 

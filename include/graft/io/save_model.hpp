@@ -49,7 +49,7 @@ struct OutgoingTensor {
 
 /// A plain model's tensors, in the order of the walk. A weight that is still tied to an earlier one is left out.
 template <Module M, Backend B = DeviceOf<M>>
-std::vector<OutgoingTensor<B>> outgoing_tensors(const M& model) {
+std::vector<OutgoingTensor<B>> outgoing_tensors(const M& model, DType dtype) {
     std::map<const Weight<B>*, std::function<WideTensor<B>()>> merges;
     std::set<const void*> folded;
     graft::walk(model, [&]<AdaptedLayer L>(const std::string& path, const L& layer) {
@@ -79,6 +79,15 @@ std::vector<OutgoingTensor<B>> outgoing_tensors(const M& model) {
         }
         found.push_back(std::move(tensor));
     });
+    // ESM-2's checkpoints bring rotary frequencies of their own, which would not survive rounding to bf16.
+    if constexpr (requires { model.config().frequencies; }) {
+        if (const std::vector<float> own = model.config().frequencies; !own.empty() && dtype != DType::bf16) {
+            const Shape shape{std::ssize(own)};
+            found.push_back({"esm.rotary_emb.inv_freq", shape, [&model, own, shape] {
+                                 return values_as<typename B::Accum>(upload(model.backend(), shape, own));
+                             }});
+        }
+    }
     return found;
 }
 
@@ -171,7 +180,7 @@ Rounding save_model(const M& model, const std::filesystem::path& source, const s
                     const SaveModelOptions& options = {}) {
     using B = DeviceOf<M>;
     const ModelConfig file{source};
-    const auto tensors = detail::outgoing_tensors(model);
+    const auto tensors = detail::outgoing_tensors(model, options.dtype);
     const auto untied = detail::untied_pair(tensors);
     nlohmann::json config = file.root().json();
     if constexpr (requires { classifier_json(model.config()); }) config.update(classifier_json(model.config()));

@@ -130,6 +130,7 @@ private:
     }
 
     Tensor<B, float> read(const std::string& path, Index first, Index count) const {
+        if constexpr (HoldsNoValues<B>) return {backend_, {count}};
         const auto values = std::make_unique_for_overwrite<float[]>(count);
         const std::span piece{values.get(), static_cast<std::size_t>(count)};
         source_.read(path, first, piece);
