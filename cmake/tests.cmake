@@ -34,6 +34,7 @@ graft_test_group(ops "ops/" graft::graft)
 graft_test_group(adapters "(nn|adapters|optim)/" graft::graft)
 graft_test_group(modules "(models|train)/" graft::text)
 graft_test_group(library "" graft::graft)
+add_dependencies(test_cli graft)  # some tests need a process of its own
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp)
 foreach(source IN LISTS examples)
