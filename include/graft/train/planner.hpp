@@ -24,7 +24,7 @@ struct Forecast {
     Index activations = 0;
     Index workspace = 0;
     Index peak = 0;
-    /// The peak with the gaps between blocks: what to reserve() on the real backend, and what the system will see.
+    /// The peak with the gaps between blocks, and an allowance for more: what to reserve() on the real backend.
     Index pool = 0;
     /// The host's memory that is pinned for offloaded inputs.
     Index host = 0;
@@ -133,10 +133,11 @@ private:
         trainer.step(step);
         result.flops = dry.flops() - before;
         result.peak = dry.memory().peak;
-        result.pool = dry.memory().touched;
         result.host = dry.host_link().host.use().reserved;
         result.workspace = dry.peak_workspace();
         result.activations = result.peak - counted - result.workspace;
+        // The gaps shift in later steps, as small values that outlive a step move, and as lengths vary.
+        result.pool = dry.memory().touched + (result.peak - counted) / 16;
         return result;
     }
 
