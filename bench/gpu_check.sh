@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks and times the CUDA backend in under ten minutes, and prints one table.
 set -uo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/.." || exit
 
 usage() {
     cat <<'END'
@@ -9,11 +9,15 @@ usage: bench/gpu_check.sh [STAGE...]
 
   build      compile into build/gpu, which can be copied to the machine with the GPU; CUDAARCHS says for which (90)
   tests      every op, and 50 training steps, against the CPU backend
-  workloads  time and memory of `graft bench` on 7B-sized random weights; ONLY may be a pattern of their names
+  workloads  time and memory of `graft bench` on the GPU rows of workloads.tsv, with random weights
+  lean       the same within small budgets of memory
+  sizes      packed examples, and other models, lengths and ranks
   kernels    the benchmark of each kernel and layer
   sanitize   compute-sanitizer's memcheck and racecheck
 
-With no stage it runs all but build, and that too if build/gpu is missing. Logs go to $OUT, or else build/gpu-logs.
+With no stage it runs all but build, and that too if build/gpu is missing. What the ten minutes do not reach is marked
+OUT OF TIME; run that stage by itself. ONLY may be a pattern of the workloads' names. Logs go to $OUT, or else
+build/gpu-logs.
 END
 }
 
@@ -69,27 +73,49 @@ stage_tests() {
 
 json_number() { sed -n "s/.*\"$1\":\([0-9.e+-]*\).*/\1/p" <<<"$output"; }
 
-# workload NAME TARGET_MS TARGET_GIB MODEL FLAG...
+# workload NAME TARGET ROW [FLAG[=VALUE]...]: times a row of workloads.tsv, with these flags added or replaced.
 workload() {
-    local name=$1 target="target $2 ms, $3 GiB" model=$4
-    [[ $2 != - ]] || target=
-    shift 4
-    [[ $name =~ ${ONLY:-} ]] || return 0
-    attempt workloads "$name" 75 $programs/graft bench --device cuda --json --model "bench/cuda/models/$model" "$@" || return
-    rows+=("$(LC_ALL=C printf '%s|%.1f ms, %.1f GiB|%s' "$name" "$(json_number step_ms)" "$(json_number peak_gib)" "$target")")
+    local name=$1 target=${2:+target $2} flag value arguments=()
+    [[ $name =~ ${ONLY:-} ]] || return 1
+    local -A flags=()
+    while IFS='=' read -r flag value; do flags[$flag]=$value; done < <(
+        awk -v row="$3" 'NR == 1 { split($0, names) } $1 == row { for (i = 2; i <= NF; ++i) print names[i] "=" $i }' \
+            bench/workloads.tsv
+        (($# == 3)) || printf '%s\n' "${@:4}")
+    flags[model]=bench/models/${flags[model]}
+    for flag in "${!flags[@]}"; do arguments+=("--$flag${flags[$flag]:+=${flags[$flag]}}"); done
+    attempt workloads "$name" 75 $programs/graft bench --device cuda --json "${arguments[@]}" || return
+    rows+=("$(LC_ALL=C printf '%s|%.1f ms, %.0f tokens/s, %.1f GiB (%.1f in all)|%s' "$name" "$(json_number step_ms)" \
+        "$(json_number tokens_per_s)" "$(json_number peak_gib)" "$(json_number footprint_gib)" "$target")")
 }
 
 stage_workloads() {
-    local long=(mistral-7b --rank 64 --alpha 16 --batch 1 --seq 4096)
-    local all=q_proj,k_proj,v_proj,o_proj,gate_proj,up_proj,down_proj
-    workload lora-135m 10 any smollm2-135m --rank 16 --alpha 32 --batch 2 --seq 256
-    workload qdora-7b 275 23 "${long[@]}" --base nf4 --method dora
-    workload "qdora-7b as LoRA" - - "${long[@]}" --base nf4
-    workload "qdora-7b, toolkit attention" - - "${long[@]}" --base nf4 --method dora --no-cudnn
-    workload dora-7b 275 33 "${long[@]}" --method dora --dropout 0.1 --targets $all,lm_head
-    workload qlora-8b 130 13.5 llama3-8b --base nf4 --rank 8 --alpha 32 --dropout 0.05 --batch 4 --seq 512
-    workload lora-7b 1080 76 llama2-7b --rank 4 --alpha 16 --dropout 0.05 --targets q_proj,k_proj,v_proj,o_proj \
-        --batch 10 --seq 2048
+    workload lora-135m "10 ms" lora-135m base=bf16
+    workload qdora-7b "275 ms, 23 GiB" qdora-7b
+    workload "qdora-7b as LoRA" "DoRA within 8% of this" qdora-7b method=lora
+    workload "qdora-7b, toolkit attention" "" qdora-7b no-cudnn
+    workload dora-7b "275 ms, 33 GiB" dora-7b
+    workload qlora-8b "130 ms, 13.5 GiB" qlora-8b
+    workload int8-8b "520 ms, 29 GiB" int8-8b memory=29GiB
+    workload lora-7b "1080 ms, 76 GiB" lora-7b steps=3
+}
+
+stage_lean() {
+    workload "qdora-7b in 8 GiB" "440 ms" qdora-7b memory=8GiB
+    workload "qlora-8b in 7.5 GiB" "200 ms" qlora-8b memory=7.5GiB
+    workload "int8-8b in 12.6 GiB" "680 ms" int8-8b memory=12.6GiB steps=3
+    workload "lora-7b in 20.9 GiB" "1400 ms" lora-7b memory=20.9GiB steps=3
+}
+
+stage_sizes() {
+    local size goal=
+    workload 1b "" qlora-1b batch=4 seq=1024 &&
+        goal=$(awk '{ printf "%.0f tokens/s", 0.9 * $1 }' <<<"$(json_number tokens_per_s)")
+    workload "1b, packed" "$goal" qlora-1b batch=4 seq=1024 pack steps=21
+    for size in 1 23 256; do workload "1b, rank $size" "" qlora-1b batch=4 seq=1024 rank=$size; done
+    for size in 128 8192; do workload "1b, length $size" "" qlora-1b batch=$((8192 / size)) seq=$size; done
+    workload "7b, length 32768" "" qdora-7b seq=32768 steps=1
+    workload 14b "" qdora-7b model=llama-14b steps=3
 }
 
 stage_kernels() {
@@ -109,7 +135,7 @@ stage_sanitize() {
 stages=("$@")
 if (($# == 0)); then
     [[ -d $programs ]] || stages=(build)
-    stages+=(tests workloads kernels sanitize)
+    stages+=(tests workloads lean sanitize sizes kernels)
 fi
 for stage in "${stages[@]}"; do declare -F "stage_$stage" >/dev/null || { usage >&2 && exit 2; }; done
 [[ ${stages[0]} != build ]] || { stage_build && stages=("${stages[@]:1}"); }
@@ -122,5 +148,5 @@ mkdir -p "$logs" && rm -f "$logs"/{tests,workloads,kernels,memcheck,racecheck}.l
 for stage in "${stages[@]}"; do "stage_$stage"; done
 
 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader 2>/dev/null
-printf '%s\n' "${rows[@]}" | awk -F '|' '{ printf "%-36s %-22s %s\n", $1, $2, $3 }'
+printf '%s\n' "${rows[@]}" | awk -F '|' '{ printf "%-36s %-56s %s\n", $1, $2, $3 }'
 exit $failed

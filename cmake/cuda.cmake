@@ -94,8 +94,9 @@ if(TARGET graft_cli)
 endif()
 
 if(GRAFT_BUILD_TESTS)
-    # The command's tests expect the CPU's numbers.
-    set_property(TEST cli APPEND PROPERTY ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
+    # Every test so far expects the CPU's numbers, and the command would pick a GPU.
+    get_directory_property(cpu_tests TESTS)
+    set_property(TEST ${cpu_tests} APPEND PROPERTY ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
 
     add_executable(test_cuda tests/cuda/backend.cu tests/cuda/reference.cc tests/ops/reference.cpp)
     target_include_directories(test_cuda PRIVATE tests)
