@@ -30,7 +30,10 @@ public:
         const Stamps now = stamps(base, term);
         if (now != seen_) {
             if (now[0] != seen_[0]) squares_ = squared_norms(base);
-            norms_ = adapted_norms(base, squares_, term);
+            // Into the old memory: a new block in the midst of a step's activations would split the pool for good.
+            const WideTensor<B> fresh = adapted_norms(base, squares_, term);
+            norms_ = reuse(norms_);
+            base.backend().copy(norms_.write(), fresh.view());
             seen_ = now;
         }
         return dora_gain(magnitude_, norms_);

@@ -30,7 +30,7 @@ template <std::floating_point T>
 class CpuWorkspace {
 public:
     /// The logits held at once: rows enough to repay packing the head's weight.
-    static constexpr Index loss_chunk_bytes = Index{48} << 20;
+    static constexpr Index loss_chunk_bytes = Index{24} << 20;
 
     CpuWorkspace(Runtime& memory, const CpuOptions& options)
         : memory_(memory),

@@ -18,20 +18,21 @@ WideTensor<B> rotary_table(const Tensor<B, RowId>& rows, const WideTensor<B>& fr
 
 /// Turns the first `heads` heads of each row; the columns after them pass through.
 template <Backend B>
-Tensor<B> rotary(const Projected<B>& x, const WideTensor<B>& table, Index heads) {
+Tensor<B> rotary(Projected<B> x, const WideTensor<B>& table, Index heads) {
     B& backend = x.checked_backend("rotary");
     backend_of("rotary", table, x.raw);
     require(table.rows() == x.raw.rows() && table.cols() % 2 == 0 && heads >= 0 && heads * table.cols() <= x.raw.cols(),
             "rotary: a table of ", table.shape(), " does not fit ", heads, " heads of ", x.raw.shape());
     const auto angles = keep(table);
-    const auto compute = [&backend, saved = SavedProjected<B>::whole(x), angles, heads, shape = x.raw.shape()] {
-        Tensor<B> y{backend, shape};
-        backend.rotary(y.write(), saved.get().view(), angles.get().view(), heads);
-        return y;
-    };
-    Tensor<B> y = compute();
-    // x and y are equally large. Where the gain's gradient keeps x, y is rebuilt from it; otherwise x is let go.
-    if (tracked(x.gain)) set_recipe(y, compute);
+    // Where the gain's gradient keeps x, y is rebuilt from it. Otherwise y takes x's place, if x was a temporary.
+    const bool keeps_x = tracked(x.gain);
+    Tensor<B> y = keeps_x ? Tensor<B>{backend, x.raw.shape()} : reuse(x.raw);
+    backend.rotary(y.write(), x.view(), table.view(), heads);
+    if (keeps_x) {
+        set_recipe(y, [saved = SavedProjected<B>::whole(x), angles, heads] {
+            return rotary(saved.get(), angles.get(), heads);
+        });
+    }
     if (x.is_tracked()) {
         record(y, [&backend, angles, heads, dx = ProjectedGradient{x},
                    x = SavedProjected<B>::for_linear_op(x)](const Tensor<B>& dy) {
