@@ -48,11 +48,13 @@ public:
         if (sums) strips_ = std::min(strips_, max_summing);
     }
 
-    Index rows() const { return rows_; }
-    Index strips() const { return strips_; }
+    GRAFT_HOST_DEVICE Index rows() const { return rows_; }
+    GRAFT_HOST_DEVICE Index width() const { return width_; }
+    GRAFT_HOST_DEVICE Index packs() const { return packs_; }
+    GRAFT_HOST_DEVICE Index strips() const { return strips_; }
     Index blocks() const { return ceil_div(packs_ * strips_, block_size); }
 
-protected:
+private:
     Index rows_, width_, packs_, strips_;
 };
 

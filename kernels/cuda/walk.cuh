@@ -26,12 +26,12 @@ public:
     template <class... Parameters>
     void run(Stream stream, void (*packed)(Walk, Parameters...), void (*single)(Walk, Parameters...),
              std::type_identity_t<Parameters>... arguments) const {
-        launch(stream, {blocks()}, width_ > 1 ? packed : single, *this, arguments...);
+        launch(stream, {blocks()}, width() > 1 ? packed : single, *this, arguments...);
     }
 
     /// False for the spare threads of the last block.
     __device__ Strip mine() const {
-        return {thread_index() % packs_ * width_, thread_index() / packs_, strips_, rows_};
+        return {thread_index() % packs() * width(), thread_index() / packs(), strips(), rows()};
     }
 };
 
