@@ -34,17 +34,21 @@ def peft_model(work: Workload) -> Any:
     from torch import float32, nn
 
     config = transformers.AutoConfig.from_pretrained(HERE / "models" / work["model"], use_cache=False)
-    model = transformers.AutoModelForCausalLM.from_config(config, dtype=float32)
+    classifies = config.model_type == "esm"
+    kind = transformers.AutoModelForSequenceClassification if classifies else transformers.AutoModelForCausalLM
+    model = kind.from_config(config, dtype=float32)
     if work["base"] == "nf4":
-        for parent in list(model.model.layers.modules()):
+        for parent in list((model.esm.encoder if classifies else model.model.layers).modules()):
             for name, dense in list(parent.named_children()):
                 if isinstance(dense, nn.Linear):
-                    packed = Linear4bit(dense.in_features, dense.out_features, False, float32, quant_type="nf4")
+                    packed = Linear4bit(
+                        dense.in_features, dense.out_features, dense.bias is not None, float32, quant_type="nf4"
+                    )
                     packed.load_state_dict(dense.state_dict())
                     setattr(parent, name, packed.to("cpu"))
         model.is_loaded_in_4bit = True
     adapter = peft.LoraConfig(
-        task_type="CAUSAL_LM",
+        task_type="SEQ_CLS" if classifies else "CAUSAL_LM",
         r=int(work["rank"]),
         lora_alpha=int(work["alpha"]),
         lora_dropout=float(work["dropout"]),
@@ -63,7 +67,9 @@ def time_peft(work: Workload, steps: int) -> dict[str, float]:
     marks = [time.perf_counter()]
     for _ in range(2 + steps):
         ids = torch.randint(model.config.vocab_size, (int(work["batch"]), int(work["seq"])))
-        model(ids, labels=ids).loss.backward()
+        model(
+            ids, labels=ids[:, 0] % model.config.num_labels if model.config.model_type == "esm" else ids
+        ).loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(trained, max_norm=1)
         optimizer.step()
         optimizer.zero_grad()
