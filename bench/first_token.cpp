@@ -1,4 +1,5 @@
 // From opening a model's files to the end of a first one-token forward, with rank 64 on every projection and the head.
+// The projections are quantized to NF4, so that the files stay in the system's cache beside the model.
 // GRAFT_BENCH_MODEL names the folder of a Llama-style model; without it these cases do not exist.
 #include <cstdlib>
 #include <filesystem>
@@ -12,8 +13,8 @@
 namespace graft::bench {
 namespace {
 
-using StartupLinear = Adapted<Linear<AnyStorage>, AnyAdapter>;
-using StartupModel = Decoder<StartupLinear, Embedding<AnyStorage>, StartupLinear>;
+using StartupLinear = Adapted<Linear<NF4>, AnyAdapter>;
+using StartupModel = Decoder<StartupLinear, Embedding<AnyStorage>, Adapted<Linear<AnyStorage>, AnyAdapter>>;
 
 void attach_everywhere(StartupModel& model, Method method) {
     Rng rng;

@@ -51,6 +51,13 @@ TEST_CASE("numbers are class numbers, however a spreadsheet wrote them, and a cu
     CHECK(shown.says("24 of 24 examples cut"));
 }
 
+TEST_CASE("only a table of positions limits an example's length") {
+    const Proteins here;
+    here.write("long.csv", message("text,label\n", std::string(700, 'L'), ",0\nA,1\n"));
+    CHECK(here.run("tokenize --model esm --data long.csv").out.starts_with("line 2: 702 tokens"));
+    CHECK_ENDS(here.run("bench --seq 38 --model " GRAFT_FIXTURES "/encoders/bert"), 2, "37 positions");
+}
+
 TEST_CASE("what is no classification is refused") {
     const Proteins here;
     const auto train_on = [&](const Arguments& labels) {

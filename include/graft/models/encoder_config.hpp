@@ -63,7 +63,7 @@ struct EncoderConfig {
     double head_dropout = 0;
 
     // BERT's. Every token is of the first type.
-    Index positions = 512;
+    Index positions = 0;  // the rows of BERT's table; ESM-2 has none, and no limit on length
     Index token_types = 2;
 
     // ESM's.
@@ -96,7 +96,7 @@ struct EncoderConfig {
         within("vocabulary", vocabulary, max_extent);
         within("hidden size", hidden, max_extent);
         within("intermediate size", intermediate, max_extent);
-        within("number of positions", positions, max_extent);
+        if (is_bert()) within("number of positions", positions, max_extent);
         within("number of token types", token_types, max_extent);
         within("number of layers", layers, 4096);
         within("number of heads", heads, 4096);
