@@ -3,6 +3,9 @@
 
 #include <fmt/core.h>
 
+#include <graft/io/files.hpp>
+#include <graft/train/fingerprint.hpp>
+
 #include "memory.hpp"
 #include "packing.hpp"
 #include "progress.hpp"
@@ -53,6 +56,10 @@ void run_bench(const Settings& settings, Console& console) {
     model.choose_classes(settings);
     require(model.longest_example(settings.seq) == settings.seq, "--seq is past this model's ",
             model.longest_example(settings.seq), " positions");
+    Fingerprint config;
+    config.add(read_file(model.folder() / "config.json"));
+    settings.processes.require_agreement(
+        {{"the model", message(config.string(), weights == Weights::random ? " with random weights" : "")}});
     const FittedJob job = require_fit(settings, model, {max_step_tokens, settings.seq});
     const auto engine = open_engine(settings, model, weights, &job);
     const Index timed_steps = settings.steps.value_or(default_timed_steps);

@@ -12,6 +12,7 @@ struct CpuPlatform {
     static Device open(const EngineOptions& options) {
         return Device{{.threads = options.threads, .int8 = options.compute == Compute::int8}};
     }
+    static auto reducer(Device& cpu, Communicator& processes) { return host_reducer(cpu, processes); }
     static std::string describe(const Device& cpu) {
         return message("the CPU, ", cpu.threads(), cpu.threads() == 1 ? " thread" : " threads");
     }

@@ -1,4 +1,7 @@
 #include <graft/backend/cuda.cuh>
+#ifdef GRAFT_NCCL
+#include <graft/train/nccl.cuh>
+#endif
 
 #include "model_engine.hpp"
 
@@ -9,11 +12,18 @@ template <gpu::Value T>
 struct CudaPlatform {
     using Device = Cuda<T>;
 
-    static Device open([[maybe_unused]] const EngineOptions& options) {
+    static Device open(const EngineOptions& options) {
 #ifdef GRAFT_CUDNN
-        if (options.cudnn) return Device{{.attention = cudnn_attention()}};
+        if (options.cudnn) return Device{{.device = options.gpu, .attention = cudnn_attention()}};
 #endif
-        return Device{};
+        return Device{{.device = options.gpu}};
+    }
+    static std::unique_ptr<Reducer<float>> reducer(Device& backend, Communicator& processes) {
+#ifdef GRAFT_NCCL
+        return gpu_reducer(backend, processes);
+#else
+        return host_reducer(backend, processes);
+#endif
     }
     static std::string describe(const Device& backend) {
         return message("the ", backend.name(), ", computing in ", std::same_as<T, bf16> ? "bf16" : "f32");
@@ -23,13 +33,21 @@ struct CudaPlatform {
 
 }  // namespace
 
-std::optional<std::string> cuda_engine_problem() { return cuda_problem(); }
+std::optional<std::string> cuda_engine_problem(int gpu) { return cuda_problem(gpu); }
 
-Index cuda_free_bytes() {
+GpuMemory gpu_memory(int index) {
+    cudaDeviceProp device{};
+    gpu::check(cudaGetDeviceProperties(&device, index), "describing the GPU");
+    gpu::check(cudaSetDevice(index), "choosing the GPU");
     std::size_t free = 0;
     std::size_t total = 0;
     gpu::check(cudaMemGetInfo(&free, &total), "measuring memory");
-    return static_cast<Index>(free);
+    return {{device.uuid.bytes, sizeof device.uuid.bytes}, static_cast<Index>(free)};
+}
+
+int count_gpus() {
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
 }
 
 std::unique_ptr<Engine> make_cuda_engine(const EngineOptions& options) {

@@ -61,6 +61,9 @@ struct EngineOptions {
     Compute compute = Compute::f32;
     /// Whether a GPU takes attention from cuDNN, where the build has it.
     bool cudnn = true;
+    int gpu = 0;
+    /// Those that share every step and evaluation, if any.
+    Communicator* processes = nullptr;
     /// Set for a classifier.
     std::optional<Classes> classes{};
     StoredTraits stored{};
@@ -98,6 +101,8 @@ public:
     /// These two come after start_training().
     virtual void save_checkpoint(const std::filesystem::path& path, const RunRecord& record) = 0;
     virtual void restore(const Checkpoint& checkpoint) = 0;
+    /// For all processes to call once the first has restored a checkpoint.
+    virtual void follow_first_process() = 0;
 
     virtual Evaluation evaluate(std::span<const Example> examples, Index batch) const = 0;
     virtual std::vector<Token> generate(std::span<const Token> prompt, const GenerateOptions& options,
@@ -120,7 +125,15 @@ std::unique_ptr<Engine> make_cpu_engine(const EngineOptions& options);
 std::unique_ptr<Engine> make_cuda_engine(const EngineOptions& options);
 
 /// Why make_cuda_engine() would fail, or nothing if there is a GPU for it.
-std::optional<std::string> cuda_engine_problem();
-Index cuda_free_bytes();
+std::optional<std::string> cuda_engine_problem(int gpu);
+int count_gpus();
+
+struct GpuMemory {
+    /// The same in every process that uses this GPU, whatever number it has there.
+    std::string id;
+    Index free_bytes = 0;
+};
+
+GpuMemory gpu_memory(int gpu);
 
 }  // namespace graft::cli

@@ -18,14 +18,18 @@ public:
         DeviceOf<M> dry{target};
         M model = build_from_config<M>(dry, job_.engine);
         adapt(model);
-        for (const auto& tensor : parameters(model))
-            largest_ = std::max(largest_, tensor.size() * Index{sizeof(float)});
+        for (const auto& tensor : parameters(model)) {
+            const Index bytes = tensor.size() * Index{sizeof(float)};
+            largest_ = std::max(largest_, bytes);
+            all_ += bytes;
+        }
     }
 
     Forecast forecast(const MemoryPlan& plan) const override { return planner_.forecast(plan); }
     MemoryPlan leanest() const override { return planner_.leanest(); }
     std::optional<MemoryPlan> fit(Index pool_bytes) const override { return planner_.fit(pool_bytes); }
     Index largest_trained() const override { return largest_; }
+    Index all_trained() const override { return all_; }
 
 private:
     void adapt(M& model) const {
@@ -42,6 +46,7 @@ private:
     PlannedJob job_;
     Planner<M> planner_;
     Index largest_ = 0;
+    Index all_ = 0;
 };
 
 template <Real T>

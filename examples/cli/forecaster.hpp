@@ -29,6 +29,8 @@ public:
     virtual std::optional<MemoryPlan> fit(Index pool_bytes) const = 0;
     /// The bytes of the largest trained tensor, which passes through the host when it is made or saved.
     virtual Index largest_trained() const = 0;
+    /// Those of all trained tensors, and so of the gradients that processes exchange.
+    virtual Index all_trained() const = 0;
 };
 
 std::unique_ptr<Forecaster> make_forecaster(const PlannedJob& job);

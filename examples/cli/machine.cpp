@@ -1,6 +1,7 @@
 #include "machine.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <string>
 
@@ -21,12 +22,13 @@ std::optional<double> quota_of_group(const std::filesystem::path& group) {
     return quota > 0 && period > 0 ? std::optional{quota / period} : std::nullopt;
 }
 
-/// The number after `key` in a file of words.
-std::optional<double> number_after(const std::filesystem::path& file, std::string_view key) {
+/// The value after `key` in a file of words.
+template <std::semiregular T = double>
+std::optional<T> value_after(const std::filesystem::path& file, std::string_view key) {
     std::ifstream words{file};
-    double number = 0;
+    T value{};
     for (std::string word; words >> word;) {
-        if (word == key && words >> number) return number;
+        if (word == key && words >> value) return value;
     }
     return std::nullopt;
 }
@@ -36,7 +38,7 @@ std::optional<double> room_in_group(const std::filesystem::path& group) {
     double limit = 0;
     if (!(std::ifstream{group / "memory.max"} >> limit) && !(std::ifstream{group / "memory.limit_in_bytes"} >> limit))
         return std::nullopt;
-    const auto held = [&](std::string_view key) { return number_after(group / "memory.stat", key).value_or(0); };
+    const auto held = [&](std::string_view key) { return value_after(group / "memory.stat", key).value_or(0); };
     return limit - held("anon") - held("total_rss") - held("shmem");
 }
 
@@ -66,20 +68,29 @@ std::optional<double> tightest(const std::filesystem::path& root, std::string_vi
 std::optional<double> cpu_quota(const std::filesystem::path& root) { return tightest(root, "cpu", quota_of_group); }
 
 Index free_memory_bytes(const std::filesystem::path& root) {
-    const std::optional<double> machine = number_after(root / "proc/meminfo", "MemAvailable:");
+    const std::optional<double> machine = value_after(root / "proc/meminfo", "MemAvailable:");
     require(machine.has_value(), "cannot tell how much memory is free; give --memory");
     return static_cast<Index>(
         std::min(1024 * *machine, tightest(root, "memory", room_in_group).value_or(1024 * *machine)));
 }
 
-int allowed_cores() {
-    const double cores = cpu::available_threads();
-    return static_cast<int>(std::clamp(cpu_quota().value_or(cores), 1.0, cores));
+int allowed_cores(int sharing_cores, int sharing_quota) {
+    // OMP_NUM_THREADS is already the part of one process.
+    const int parts = std::getenv("OMP_NUM_THREADS") != nullptr ? 1 : sharing_cores;
+    const double cores = std::max(cpu::available_threads() / parts, 1);
+    const std::optional<double> quota = cpu_quota();
+    return static_cast<int>(quota ? std::clamp(*quota / sharing_quota, 1.0, cores) : cores);
+}
+
+std::string name_of_core_set() {
+    std::string name;
+    std::ifstream{"/proc/sys/kernel/random/boot_id"} >> name;
+    return name + value_after<std::string>("/proc/self/status", "Cpus_allowed_list:").value_or("");
 }
 
 // getrusage() would include what the parent process held when it started this one.
 Index peak_resident_bytes() {
-    return 1024 * static_cast<Index>(number_after("/proc/self/status", "VmHWM:").value_or(0));
+    return 1024 * static_cast<Index>(value_after("/proc/self/status", "VmHWM:").value_or(0));
 }
 
 }  // namespace graft::cli

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 
 #include <graft/core/config.hpp>
 
@@ -12,7 +13,11 @@ namespace graft::cli {
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
 
 /// The cores that affinity and quota both allow. Threads beyond a quota would spend it waiting for each other.
-int allowed_cores();
+/// Where processes share the cores or the quota, this is the part of one.
+int allowed_cores(int sharing_cores = 1, int sharing_quota = 1);
+
+/// The same text for processes that may run on the same cores of the same machine.
+std::string name_of_core_set();
 
 /// What the machine, and any container, can still give this process.
 Index free_memory_bytes(const std::filesystem::path& root = "/");

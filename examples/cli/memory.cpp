@@ -18,22 +18,33 @@ constexpr Index usual_program_bytes = 64 * mebibyte;
 constexpr Index running_bytes = 24 * mebibyte;
 /// CUDA's context, with the kernels of cuBLASLt and cuDNN.
 constexpr Index gpu_context_bytes = 768 * mebibyte;
+/// An allowance for NCCL's kernels and buffers.
+constexpr Index nccl_bytes = 512 * mebibyte;
 
 /// Batches of unequal lengths leave other gaps in the pool than the worst case does.
 Index with_gaps(Index pool) { return round_up(pool + pool / 32, Pool::chunk_unit) + Pool::chunk_unit; }
 Index without_gaps(Index room) { return (room - 2 * Pool::chunk_unit) / 33 * 32; }
 
 Index overhead_of(const Settings& settings, const Forecaster& forecaster) {
-    if (settings.device == DeviceKind::cuda) return gpu_context_bytes;
-    return std::max(usual_program_bytes, peak_resident_bytes() + running_bytes) + 2 * forecaster.largest_trained();
+    const bool exchanges = settings.processes.count() > 1;
+    if (settings.device == DeviceKind::cuda) return gpu_context_bytes + (exchanges ? nccl_bytes : 0);
+    // MPI may keep a copy of every bucket that is under way.
+    return std::max(usual_program_bytes, peak_resident_bytes() + running_bytes) + 2 * forecaster.largest_trained() +
+           (exchanges ? forecaster.all_trained() : 0);
 }
 
-/// By default, what is free less a tenth for everything else.
-std::optional<Index> budget_of(const Settings& settings) {
+/// By default, what is free less a tenth for everything else, divided among the processes that share it.
+std::optional<Index> budget_of(const Settings& settings, int gpu) {
+    const bool on_gpu = settings.device == DeviceKind::cuda;
+    const GpuMemory card = on_gpu && !cuda_engine_problem(gpu) ? gpu_memory(gpu) : GpuMemory{};
+    const Index host = on_gpu || settings.memory ? 0 : free_memory_bytes();
+    // This also holds every process back until all have measured.
+    const int on_card = settings.processes.count_alike(card.id);
+
     if (settings.memory) return settings.memory->count;
-    if (settings.device != DeviceKind::cuda) return free_memory_bytes() / 10 * 9;
-    if (cuda_engine_problem()) return std::nullopt;
-    return cuda_free_bytes() / 20 * 19 + gpu_context_bytes;  // asking has made the context already
+    if (!on_gpu) return host / 10 * 9 / settings.processes.local_count;
+    if (card.id.empty()) return std::nullopt;
+    return card.free_bytes / 20 * 19 / on_card + gpu_context_bytes;  // asking has made the context already
 }
 
 PlannedJob job_of(const Settings& settings, const ModelFiles& model, StepBounds bounds) {
@@ -46,7 +57,9 @@ PlannedJob job_of(const Settings& settings, const ModelFiles& model, StepBounds 
                    0};
     // Packed rows hold at worst this many of the longest example.
     job.options.batch = settings.pack ? ceil_div(settings.batch * settings.seq, bounds.longest) : settings.batch;
-    job.examples_per_step = std::min(job.options.batch * settings.accumulate, bounds.examples);
+    // No process's share of a step has more tokens than this many of the longest.
+    job.examples_per_step =
+        ceil_div(std::min(job.options.batch * settings.accumulate, bounds.examples), Index{settings.processes.count()});
     return job;
 }
 
@@ -70,7 +83,7 @@ FittedJob fit_job(const Settings& settings, const ModelFiles& model, StepBounds 
                   const std::optional<MemoryPlan>& earlier) {
     const PlannedJob job = job_of(settings, model, bounds);
     const auto forecaster = make_forecaster(job);
-    FittedJob fitted{.budget = budget_of(settings), .overhead = overhead_of(settings, *forecaster)};
+    FittedJob fitted{.budget = budget_of(settings, job.engine.gpu), .overhead = overhead_of(settings, *forecaster)};
     const Index room =
         fitted.budget ? without_gaps(*fitted.budget - fitted.overhead) : std::numeric_limits<Index>::max();
 

@@ -14,8 +14,9 @@ namespace graft::cli {
 /// The few things that the command does differently on each device.
 template <class P>
 concept Platform = Backend<typename P::Device> &&
-    requires(const EngineOptions& options, const typename P::Device& backend) {
+    requires(const EngineOptions& options, typename P::Device& backend, Communicator& processes) {
     { P::open(options) } -> std::same_as<typename P::Device>;
+    { P::reducer(backend, processes) } -> std::same_as<std::unique_ptr<Reducer<float>>>;
     { P::describe(backend) } -> std::same_as<std::string>;
     { P::footprint_bytes(backend) } -> std::same_as<Index>;
 };
@@ -24,7 +25,11 @@ template <Platform P, Trainable Model>
 class ModelEngine final : public Engine {
 public:
     explicit ModelEngine(const EngineOptions& options)
-        : backend_(P::open(options)), model_(build(backend_, options)), rng_(options.seed), source_(options.folder) {}
+        : backend_(P::open(options)),
+          model_(build(backend_, options)),
+          rng_(options.seed),
+          processes_(options.processes),
+          source_(options.folder) {}
 
     void choose_trained(const TrainedParts& parts) override { cli::choose_trained(model_, parts, rng_); }
     void load_adapter(const std::filesystem::path& folder) override { graft::load_adapter(model_, folder, rng_); }
@@ -43,16 +48,21 @@ public:
     void start_training(const TrainerOptions& options) override {
         TrainerOptions planned = options;
         planned.max_tokens = std::min(options.max_tokens, plan_.max_tokens);
-        trainer_.emplace(model_, planned);
+        if (processes_ != nullptr) {
+            trainer_.emplace(model_, planned, *processes_, P::reducer(backend_, *processes_));
+        } else {
+            trainer_.emplace(model_, planned);
+        }
     }
     StepReport step(std::span<const Example> examples) override { return trainer_.value().step(examples); }
     void save_checkpoint(const std::filesystem::path& path, const RunRecord& record) override {
         graft::save_checkpoint(path, model_, trainer_.value().optimizer(), record);
     }
     void restore(const Checkpoint& checkpoint) override { checkpoint.restore(model_, trainer_.value().optimizer()); }
+    void follow_first_process() override { trainer_.value().follow_first_process(); }
 
     Evaluation evaluate(std::span<const Example> examples, Index batch) const override {
-        return graft::evaluate(model_, examples, batch, plan_.max_tokens);
+        return graft::evaluate(model_, examples, batch, plan_.max_tokens, processes_);
     }
     std::vector<Token> generate(std::span<const Token> prompt, const GenerateOptions& options,
                                 const std::function<void(Token)>& on_token) const override {
@@ -96,6 +106,7 @@ private:
     B backend_;
     Model model_;
     Rng rng_;
+    Communicator* processes_;
     std::filesystem::path source_;
     MemoryPlan plan_;
     std::optional<Trainer<Model>> trainer_;

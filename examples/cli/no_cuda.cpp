@@ -4,11 +4,13 @@
 #ifndef GRAFT_CUDA
 namespace graft::cli {
 
-std::optional<std::string> cuda_engine_problem() { return "this build of graft has no CUDA backend"; }
+std::optional<std::string> cuda_engine_problem(int) { return "this build of graft has no CUDA backend"; }
 
-Index cuda_free_bytes() { return 0; }
+GpuMemory gpu_memory(int) { return {}; }
 
-std::unique_ptr<Engine> make_cuda_engine(const EngineOptions&) { fail(*cuda_engine_problem()); }
+int count_gpus() { return 0; }
+
+std::unique_ptr<Engine> make_cuda_engine(const EngineOptions&) { fail(*cuda_engine_problem(0)); }
 
 }  // namespace graft::cli
 #endif

@@ -49,6 +49,13 @@ std::string identify_source(const Settings& settings) {
 
 }  // namespace
 
+RunIdentity identify_call(Verb verb, const Settings& settings) {
+    RunIdentity identity = binding_flags(settings);
+    for (const char* name : {"device", "compute"}) identity[message("--", name)] = show_flag(settings, name);
+    identity["the verb"] = verb == train ? "train" : verb == eval ? "eval" : "bench";
+    return identity;
+}
+
 RunIdentity identify_run(const Settings& settings, ModelFiles& model, const Dataset& training,
                          const Dataset& held_out) {
     model.fetch_weights();

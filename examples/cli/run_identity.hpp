@@ -9,6 +9,9 @@
 
 namespace graft::cli {
 
+/// What processes that work together must agree on, before they have read any file.
+RunIdentity identify_call(Verb verb, const Settings& settings);
+
 /// Files count by what they hold, so they may move. This fetches the model's weights, and reads every example.
 RunIdentity identify_run(const Settings& settings, ModelFiles& model, const Dataset& training, const Dataset& held_out);
 

@@ -97,6 +97,13 @@ void parse_value(const Flag&, const Given& given, Bytes& bytes) {
     bytes.count = static_cast<Index>(count);
 }
 
+void parse_value(const Flag& flag, const Given& given, std::vector<Index>& numbers) {
+    std::vector<std::string> words;
+    parse_value(flag, given, words);
+    require(words.size() <= 1024, given.where, " has more than 1024 entries");
+    for (const std::string& word : words) parse_value(flag, {word, given.where}, numbers.emplace_back());
+}
+
 template <class T>
 void parse_value(const Flag& flag, const Given& given, std::optional<T>& value) {
     parse_value(flag, given, value.emplace());
@@ -114,9 +121,10 @@ std::string show_value(Bytes bytes) { return toml_string(fmt::format("{}KiB", by
 std::string show_value(FlagNumber auto value) { return fmt::format("{}", value); }
 std::string show_value(const std::string& text) { return text.empty() ? text : toml_string(text); }
 
-std::string show_value(const std::vector<std::string>& names) {
+template <class T>
+std::string show_value(const std::vector<T>& values) {
     std::string text;
-    for (const std::string& name : names) text += message(text.empty() ? "[" : ", ", toml_string(name));
+    for (const T& value : values) text += message(text.empty() ? "[" : ", ", show_value(value));
     return text.empty() ? text : text + ']';
 }
 
@@ -184,7 +192,8 @@ std::string show_flag(Settings settings, std::string_view name) {
 }
 
 std::string to_config_file(const Settings& settings) {
-    constexpr std::array of_this_machine{"device", "compute", "no-cudnn", "threads", "memory", "json", "resume"};
+    constexpr std::array of_this_machine{"device",  "devices", "compute", "no-cudnn",
+                                         "threads", "memory",  "json",    "resume"};
     std::string text = "# How this adapter was trained. To repeat that: graft train --config THIS_FILE --out NEW_DIR\n";
     for (const Flag& flag : all_flags()) {
         if ((flag.verbs & train) == 0 || std::ranges::count(of_this_machine, flag.name) > 0) continue;

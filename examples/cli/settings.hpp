@@ -17,6 +17,7 @@
 
 #include "data_options.hpp"
 #include "engine.hpp"
+#include "processes.hpp"
 
 namespace graft::cli {
 
@@ -102,6 +103,9 @@ struct Settings {
     Sampling sampling;
 
     std::optional<DeviceKind> device;
+    std::vector<Index> devices;
+    double bandwidth = 12;
+    std::optional<double> tflops;
     std::optional<Compute> compute;
     bool no_cudnn = false;
     std::optional<Index> threads;
@@ -110,6 +114,7 @@ struct Settings {
     bool json = false;
 
     GivenFlags given;
+    Processes processes;
 
     bool has_adapters() const { return method == Training::lora || method == Training::dora; }
 
@@ -184,11 +189,16 @@ struct Settings {
         flag(Flag{"top-k", generate, "N", "Sample among this many tokens; 0 is all (0)"}, sampling.top_k);
         flag(Flag{"top-p", generate, "X", "Sample within this much probability (1)", 1e-9, 1}, sampling.top_p);
         flag(Flag{"device", running, "cpu|cuda", "Where to compute (a GPU if there is one)"}, device);
+        flag(Flag{"devices", running, "0,1", "The GPUs to use, with a process for each (0)", 0, 1023}, devices);
+        flag(Flag{"bandwidth", plan_job, "X", "GB/s each way between devices (12)", 1e-6}, bandwidth);
+        flag(Flag{"tflops", plan_job, "X", "What a device sustains (200 a GPU, 0.1 a CPU thread)", 1e-6}, tflops);
         flag(Flag{"compute", running, "f32|bf16|int8",
                   "(f32 on a CPU, bf16 on a GPU); int8 is for a CPU's frozen products"},
              compute);
         flag(Flag{"no-cudnn", running, "", "Use graft's own attention kernels on a GPU"}, no_cudnn);
-        flag(Flag{"threads", all & ~export_adapter, "N", "CPU threads (the cores allowed)", 1, 1024}, threads);
+        flag(Flag{"threads", all & ~export_adapter, "N", "CPU threads of each process (its part of the cores allowed)",
+                  1, 1024},
+             threads);
         flag(Flag{"memory", sizing, "SIZE", "The most to use, such as 8GiB (what is free, less a margin)"}, memory);
         flag(Flag{"dtype", merge_model, "f32|bf16|f16", "The merged weights' type (f32)"}, dtype);
         flag(Flag{"json", all, "", "Write the result as JSON"}, json);

@@ -8,7 +8,7 @@
 #include <graft/io/peft_config.hpp>
 #include <graft/text/date.hpp>
 
-#include "machine.hpp"
+#include "launch.hpp"
 #include "memory.hpp"
 
 namespace graft::cli {
@@ -60,18 +60,53 @@ std::string training_date(const Settings& settings) {
     return earlier.contains("date") ? earlier.at("date").text : today();
 }
 
+/// Without --devices, the processes of a machine take its GPUs in turn.
+int own_gpu(const Settings& settings) {
+    const int turn = settings.processes.local_rank;
+    if (settings.device == DeviceKind::cpu) return 0;
+    return settings.devices.empty() ? turn % std::max(count_gpus(), 1) : static_cast<int>(settings.devices[turn]);
+}
+
+void settle_processes(Settings& settings, Verb verb, const Processes& processes) {
+    settings.processes = processes;
+    if (const Index devices = std::ssize(settings.devices); devices > 0) {
+        if (verb == plan_job) settings.processes.local_count = static_cast<int>(devices);
+        require(devices == settings.processes.local_count, "--devices names ", counted(devices, "device"),
+                ", but this machine runs ", processes.local_count, " of the processes");
+    }
+    const int cores = settings.processes.share_of_cores();
+    if (!settings.threads) settings.threads = cores;
+    // Midnight may fall between their starts.
+    const bool needs_date = verb == train && settings.date.empty();
+    const std::string date =
+        text_from(processes.all, 0, needs_date && processes.leads() ? training_date(settings) : "");
+    if (needs_date) settings.date = date;
+}
+
 void settle_device(Settings& settings, Verb verb) {
+    const std::string_view flag = settings.device ? "--device cuda" : "--devices";
+    if (!settings.device && !settings.devices.empty()) settings.device = DeviceKind::cuda;
     if ((verb & (tokenize | merge_model | export_adapter)) != 0) settings.device = DeviceKind::cpu;
     if (!settings.device && settings.compute == Compute::int8) settings.device = DeviceKind::cpu;
     if (settings.device != DeviceKind::cpu && (verb != plan_job || !settings.device)) {
-        const std::optional<std::string> problem = cuda_engine_problem();
-        if (problem && settings.device) fail("--device cuda: no CUDA device can be used, as ", *problem);
+        const std::optional<std::string> problem = cuda_engine_problem(own_gpu(settings));
+        if (problem && settings.device) fail(flag, ": no CUDA device can be used, as ", *problem);
         settings.device = problem ? DeviceKind::cpu : DeviceKind::cuda;
     }
     const bool on_gpu = settings.device == DeviceKind::cuda;
     require(on_gpu || settings.compute != Compute::bf16, "--compute bf16 needs a GPU; a CPU computes in f32");
     require(!on_gpu || settings.compute != Compute::int8, "--compute int8 is for a CPU");
     if (!settings.compute) settings.compute = on_gpu ? Compute::bf16 : Compute::f32;
+}
+
+void note_idle_devices(const Settings& settings, Console& console) {
+    const Processes& processes = settings.processes;
+    if (settings.device == DeviceKind::cuda && settings.devices.empty()) {
+        if (const auto hint = unused_gpu_hint(count_gpus(), processes.local_count)) console.note(*hint);
+    }
+    if (!settings.pack && settings.batch * settings.accumulate < processes.count()) {
+        console.note("a step has fewer examples than there are processes, so some will idle; raise --batch");
+    }
 }
 
 std::vector<std::string> adapted_paths(const Engine& engine) {
@@ -132,7 +167,7 @@ void settle_fresh_training(Settings& settings) {
 
 }  // namespace
 
-Settings settle(Call call, Console& console) {
+Settings settle(Call call, const Processes& processes, Console& console) {
     const Verb verb = call.verb;
     Settings settings = parse_settings(call.flags);
     if (!settings.adapter.empty()) {
@@ -148,7 +183,7 @@ Settings settle(Call call, Console& console) {
         require(!needed || (flag.verbs & verb) == 0 || settings.given.contains(flag.name), "--", flag.name, ' ',
                 flag.value, " is needed");
     }
-    if (verb == train && settings.date.empty()) settings.date = training_date(settings);
+    settle_processes(settings, verb, processes);
     // A lone word may be a mistyped column.
     const std::string& system = settings.data_options.system;
     if (verb != generate && !system.empty() && system.find_first_of(" {") == std::string::npos) {
@@ -161,10 +196,12 @@ Settings settle(Call call, Console& console) {
 EngineOptions engine_options(const Settings& settings, const ModelFiles& model) {
     return {.folder = model.folder(),
             .storage = {settings.base},
-            .threads = static_cast<int>(settings.threads.value_or(allowed_cores())),
+            .threads = static_cast<int>(settings.threads.value()),
             .seed = static_cast<std::uint64_t>(settings.seed),
             .compute = settings.compute.value(),
             .cudnn = !settings.no_cudnn,
+            .gpu = own_gpu(settings),
+            .processes = settings.processes.all,
             .classes = model.classes(),
             .stored = model.stored_traits()};
 }
@@ -215,6 +252,9 @@ void prepare_training(Engine& engine, const Settings& settings, const FittedJob&
                              counted(count.trainable, "trainable parameter"),
                              100.0 * count.trainable / (count.trainable + count.frozen), with_commas(count.frozen),
                              base == settings.given.end() ? "as stored" : "as " + base->second.text, engine.device()));
+    if (const int processes = settings.processes.count(); processes > 1)
+        console.note(processes, " processes share each step");
+    note_idle_devices(settings, console);
     const std::string compromise = job.compromise(settings);
     console.note("expecting to use ", show_bytes(job.footprint()), " of ", show_bytes(job.budget.value()),
                  compromise.empty() ? "" : ", ", compromise);

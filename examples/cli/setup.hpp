@@ -14,7 +14,7 @@
 namespace graft::cli {
 
 /// The call's flags, completed by what --adapter was trained with. Refuses those that are missing or disagree.
-Settings settle(Call call, Console& console);
+Settings settle(Call call, const Processes& processes, Console& console);
 
 struct FittedJob;
 

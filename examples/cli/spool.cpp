@@ -41,7 +41,8 @@ void Spool::flush() {
         if (!file_) file_.emplace(open_nameless_file());
         file_->write(flushed_, newest_);
     } catch (const Error& error) {
-        throw_error(error.fault(), message(error.what(), "; set TMPDIR to a folder with room for the tokenized examples"));
+        throw_error(error.fault(),
+                    message(error.what(), "; set TMPDIR to a folder with room for the tokenized examples"));
     }
     flushed_ += std::ssize(newest_);
     newest_.clear();

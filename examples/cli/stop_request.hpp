@@ -4,9 +4,12 @@
 #include <atomic>
 #include <csignal>
 
+#include "processes.hpp"
+
 namespace graft::cli {
 
-/// Within its scope, Ctrl-C, SIGTERM and a closed terminal ask the program to stop rather than kill it.
+/// Within its scope, Ctrl-C, SIGTERM and a closed terminal ask the program to stop rather than kill it. So
+/// does SIGUSR1, which launchers pass on to their processes.
 class StopRequest {
 public:
     StopRequest() {
@@ -24,7 +27,8 @@ public:
         flag() = false;
     }
 
-    static bool pending() { return flag(); }
+    /// Whether any of the processes has been asked, so that all stop at the same point.
+    static bool pending(const Processes& processes) { return processes.any(flag()); }
 
 private:
     struct Handler {
@@ -38,7 +42,7 @@ private:
     }
     static void on_signal(int) { flag() = true; }
 
-    std::array<Handler, 4> handlers_{{{SIGINT}, {SIGTERM}, {SIGHUP}, {SIGPIPE}}};
+    std::array<Handler, 5> handlers_{{{SIGINT}, {SIGTERM}, {SIGHUP}, {SIGUSR1}, {SIGPIPE}}};
 };
 
 }  // namespace graft::cli

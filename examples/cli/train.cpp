@@ -38,11 +38,21 @@ void report_training(const Settings& settings, nlohmann::json result, const RunS
                  console);
 }
 
+/// The last evaluation, unless the run has been asked to stop.
+std::optional<Evaluation> conclude(TrainingRun& run, const Engine& engine, RunWriter* writer) {
+    const std::optional<Evaluation> evaluation = run.must_stop() ? std::nullopt : run.evaluate(engine, writer);
+    if (run.must_stop()) {
+        fail_system("interrupted after step ", run.status().done, " of ", run.steps(),
+                    "; the adapter so far is saved, and the same command with --resume carries on");
+    }
+    return evaluation;
+}
+
 /// Takes the steps that are left, saves, and evaluates. Returns the result.
 nlohmann::json train_to_end(TrainingRun& run, Engine& engine, RunWriter& writer, Console& console) {
     const StopRequest stop;
     try {
-        run.take_steps(engine, writer);
+        run.take_steps(engine, &writer);
     } catch (const std::exception&) {
         try {
             writer.salvage(engine, run.status(), console);
@@ -52,14 +62,33 @@ nlohmann::json train_to_end(TrainingRun& run, Engine& engine, RunWriter& writer,
         throw;
     }
     writer.save_all(engine, run.status());
-    const std::optional<Evaluation> evaluation = StopRequest::pending() ? std::nullopt : run.evaluate(engine, writer);
-    if (StopRequest::pending()) {
-        fail_system("interrupted after step ", run.status().done, " of ", run.steps(),
-                    "; the adapter so far is saved, and the same command with --resume carries on");
-    }
+    const std::optional<Evaluation> evaluation = conclude(run, engine, &writer);
     nlohmann::json result = result_of(engine, run.status(), evaluation);
     writer.finish(run.status(), result);
     return result;
+}
+
+/// What the leading process tells the others of --out, which they never touch.
+struct RunStart {
+    RunStatus status;
+    bool finished = false;
+    std::optional<MemoryPlan> plan{};
+};
+
+/// The part of every process but the leading one. Its calls to the others mirror those of run_train().
+void follow_training(const Settings& settings, ModelFiles& model, const TrainingData& data, Console& console) {
+    settings.processes.require_agreement(identify_run(settings, model, data.training, data.held_out));
+    const RunStart start = settings.processes.of_leader(RunStart{});
+    if (start.finished) return;
+    const FittedJob job = require_fit(settings, model, data.bounds(), start.plan);
+    const auto engine = open_engine(settings, model, Weights::stored, &job);
+    TrainingRun run{settings, data, start.status, console};
+    prepare_training(*engine, settings, job, run.steps(), console);
+    if (start.status.done > 0) engine->follow_first_process();
+
+    const StopRequest stop;
+    run.take_steps(*engine, nullptr);
+    conclude(run, *engine, nullptr);
 }
 
 }  // namespace
@@ -71,27 +100,31 @@ void run_train(const Settings& settings, Console& console) {
     // An adapter that has seen only plain text is later prompted with plain text, unless an earlier run chose.
     Settings recorded = settings;
     recorded.no_chat |= data.training.plain_text && data.held_out.plain_text && !settings.given.contains("no-chat");
+    if (!settings.processes.leads()) return follow_training(recorded, model, data, console);
     const OutFolder out{recorded};
 
     RunRecord record{identify_run(recorded, model, data.training, data.held_out), plan_of(settings)};
+    settings.processes.require_agreement(record.identity);
     std::optional<Checkpoint> checkpoint = out.checkpoint_to_resume(record.identity);
     const std::optional<RunNotes> resumed = checkpoint ? std::optional{read_notes(*checkpoint, out)} : std::nullopt;
-    if (resumed && is_finished(*checkpoint)) {
+    const RunStart start = settings.processes.of_leader(
+        resumed ? RunStart{resumed->status, is_finished(*checkpoint), checkpoint->run().plan} : RunStart{});
+    if (start.finished) {
         console.note("the run in ", settings.out, " has already finished");
         return report_training(settings, checkpoint->run().notes["result"], resumed->status, resumed->seconds, console);
     }
 
     if (!settings.has_adapters()) model.fetch_tokenizer();
-    const StepBounds bounds{std::max(data.training.size(), data.held_out.size()),
-                            std::max(data.training.longest(), data.held_out.longest())};
-    const FittedJob job =
-        require_fit(settings, model, bounds, checkpoint ? std::optional{checkpoint->run().plan} : std::nullopt);
+    const FittedJob job = require_fit(settings, model, data.bounds(), start.plan);
     record.plan = job.forecast.plan;
 
     const auto engine = open_engine(settings, model, Weights::stored, &job);
-    TrainingRun run{settings, data, resumed ? resumed->status : RunStatus{}, console};
+    TrainingRun run{settings, data, start.status, console};
     prepare_training(*engine, settings, job, run.steps(), console);
-    if (run.status().done > 0) engine->restore(checkpoint.value());
+    if (start.status.done > 0) {
+        engine->restore(checkpoint.value());
+        engine->follow_first_process();
+    }
     checkpoint.reset();  // or its space on the disk would stay taken once a newer one replaces it
 
     RunWriter writer{out, settings, record, run.steps(), resumed, console};

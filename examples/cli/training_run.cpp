@@ -29,20 +29,22 @@ TrainingRun::TrainingRun(const Settings& settings, const TrainingData& data, con
       steps_(settings.steps ? *settings.steps : order_.steps_in(settings.epochs)),
       status_(start) {}
 
-void TrainingRun::take_steps(Engine& engine, RunWriter& writer) {
+bool TrainingRun::must_stop() const { return StopRequest::pending(settings_.processes); }
+
+void TrainingRun::take_steps(Engine& engine, RunWriter* writer) {
     const Dataset& all = data_.training;
     console_.note(counted(steps_, "step"), " over ", counted(all.size(), "example"), " of ",
                   counted(all.tokens(), "token"), ", ", with_commas(all.targets()), " of them targets");
     const Index first = status_.done;
     if (first > 0) console_.note("resuming after step ", first);
     Progress progress{console_, "step", steps_, first};
-    while (status_.done < steps_ && !StopRequest::pending()) {
+    while (status_.done < steps_ && !must_stop()) {
         // Before the next step rather than after the last, so that one that was interrupted is repeated on resuming.
         if (evaluation_is_due() && !evaluate(engine, writer)) break;
-        writer.save_if_due(engine, status_);
+        if (writer != nullptr) writer->save_if_due(engine, status_);
 
         const StepReport report = take_step(engine);
-        writer.metrics().add(status_.done, report);
+        if (writer != nullptr) writer->metrics().add(status_.done, report);
         progress.advance(1, report.tokens, report.targets, report.loss);
         if (status_.done == first + 1 || status_.done == steps_) progress.show();
     }
@@ -66,12 +68,12 @@ bool TrainingRun::evaluation_is_due() const {
     return settings_.eval_every && status_.done % *settings_.eval_every == 0 && status_.done > status_.evaluated_at;
 }
 
-std::optional<Evaluation> TrainingRun::evaluate(const Engine& engine, RunWriter& writer) {
+std::optional<Evaluation> TrainingRun::evaluate(const Engine& engine, RunWriter* writer) {
     if (data_.held_out.empty()) return std::nullopt;
-    const auto evaluation = evaluate_with_progress(engine, data_.held_out, settings_.batch, console_);
+    const auto evaluation = evaluate_with_progress(engine, data_.held_out, settings_, console_);
     if (!evaluation) return std::nullopt;
     status_.evaluated_at = status_.done;
-    writer.metrics().add(status_.done, *evaluation);
+    if (writer != nullptr) writer->metrics().add(status_.done, *evaluation);
     console_.note(fmt::format("step {}: held-out loss {:.4f}", status_.done, evaluation->loss));
     return evaluation;
 }

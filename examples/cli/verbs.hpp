@@ -20,7 +20,7 @@ void run_bench(const Settings& settings, Console& console);
 void run_tokenize(const Settings& settings, Console& console);
 
 /// The mean loss of examples that each have a target. Nothing if a StopRequest cuts it short.
-std::optional<Evaluation> evaluate_with_progress(const Engine& engine, const Dataset& data, Index batch,
+std::optional<Evaluation> evaluate_with_progress(const Engine& engine, const Dataset& data, const Settings& settings,
                                                  Console& console);
 
 }  // namespace graft::cli

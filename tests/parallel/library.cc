@@ -127,6 +127,16 @@ TEST_CASE("all processes start from the state of the first") {
     Trainer trainer{model, small_buckets, *world};
     CHECK(trained_values(model) == start);
 
+    // As if only the first had restored a checkpoint.
+    if (world->rank() == 0) {
+        model.loss(Batch{tiny_examples()}).backward();
+        trainer.optimizer().step();
+    }
+    trainer.follow_first_process();
+    trainer.step(tiny_examples());
+    CHECK(trainer.optimizer().state().steps == 2);
+    CHECK(same_in_all(trained_values(model)));
+
     if (world->size() == 1) return;
     const AnyDecoder other = TinyCase{"llama", world->rank() == 0 ? "lora" : "dora"}.load(cpu);
     CHECK_FAILS(Trainer(other, small_buckets, *world), "same shapes");
