@@ -132,7 +132,7 @@ void OutFolder::save(const Engine& engine) const {
     const std::filesystem::path staging = path_ / staging_folder;
     engine.save_model(staging, DType::f32);
     std::vector<std::filesystem::path> files{std::filesystem::directory_iterator{staging}, {}};
-    std::ranges::partition(files, [](const auto& file) { return file.filename() != "config.json"; });
+    std::partition(files.begin(), files.end(), [](const auto& file) { return file.filename() != "config.json"; });
     for (const std::filesystem::path& file : files) std::filesystem::rename(file, path_ / file.filename());
     std::filesystem::remove(staging);
 }

@@ -102,7 +102,8 @@ public:
         follow_first_process();
     }
 
-    explicit Trainer(const M&& model, auto&&...) = delete;
+    template <class... Rest>
+    explicit Trainer(const M&& model, Rest&&...) = delete;
 
     /// For all processes to call once process 0 has restored a checkpoint.
     void follow_first_process() {
