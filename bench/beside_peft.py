@@ -24,7 +24,10 @@ Workload = dict[str, str]
 
 def read_workloads() -> dict[str, Workload]:
     with (HERE / "workloads.tsv").open() as table:
-        return {row.pop("workload"): row for row in csv.DictReader(table, delimiter="\t")}
+        return {
+            row.pop("workload"): {k: v for k, v in row.items() if v != "-"}
+            for row in csv.DictReader(table, delimiter="\t")
+        }
 
 
 def peft_model(work: Workload) -> Any:
@@ -47,6 +50,8 @@ def peft_model(work: Workload) -> Any:
                     packed.load_state_dict(dense.state_dict())
                     setattr(parent, name, packed.to("cpu"))
         model.is_loaded_in_4bit = True
+    if work["method"] == "full":
+        return model.train()
     adapter = peft.LoraConfig(
         task_type="SEQ_CLS" if classifies else "CAUSAL_LM",
         r=int(work["rank"]),
