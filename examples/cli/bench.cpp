@@ -17,7 +17,6 @@ namespace {
 
 constexpr Index untimed_steps = 2;
 constexpr Index default_timed_steps = 5;
-constexpr Index max_step_tokens = Index{1} << 24;
 
 /// Fills `rows` of --seq tokens: each with one example, or with --pack with several of random lengths.
 std::vector<Example> random_examples(Index rows, const Settings& settings, const ModelFiles& model, Rng& rng) {
@@ -48,8 +47,6 @@ double median(std::vector<double> values) {
 
 void run_bench(const Settings& settings, Console& console) {
     const Index count = settings.batch * settings.accumulate;
-    require(count <= max_step_tokens / settings.seq, "--batch, --accumulate and --seq make a step of more than ",
-            counted(max_step_tokens, "token"));
     ModelFiles model{settings};
     const Weights weights = model.has_weights() ? Weights::stored : Weights::random;
     if (weights == Weights::random) console.note("using random weights, as ", model.folder(), " has no safetensors");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "rows.hpp"
 #include "strings.hpp"
@@ -19,10 +20,15 @@ std::optional<double> as_number(const std::string& label) {
     return error == std::errc{} && end == label.data() + label.size() ? std::optional{value} : std::nullopt;
 }
 
-std::optional<Token> as_class_number(const std::string& label) {
+std::optional<Index> as_whole_number(const std::string& label) {
     const std::optional<double> value = as_number(label);
-    const bool whole = value && *value >= 0 && *value < max_distinct_labels && *value == static_cast<Token>(*value);
-    return whole ? std::optional{static_cast<Token>(*value)} : std::nullopt;
+    return value && std::abs(*value) < 1e15 && *value == std::floor(*value) ? std::optional{static_cast<Index>(*value)}
+                                                                            : std::nullopt;
+}
+
+std::string canonical(const std::string& label) {
+    const std::optional<Index> number = as_whole_number(label);
+    return number ? message(*number) : label;
 }
 
 std::set<std::string> labels_in(const Settings& settings) {
@@ -30,7 +36,7 @@ std::set<std::string> labels_in(const Settings& settings) {
     for (const std::string& path : {settings.data, settings.eval_data}) {
         if (path.empty()) continue;
         for (RowReader reader{path, with_labels(settings.data_options)}; const auto row = reader.next();) {
-            labels.insert(std::get<LabelledRow>(row->row).label);
+            labels.insert(canonical(std::get<LabelledRow>(row->row).label));
             require(labels.size() <= max_distinct_labels, path, " has more than ", max_distinct_labels,
                     " different labels");
         }
@@ -45,20 +51,15 @@ DataOptions with_labels(DataOptions options) {
     return options;
 }
 
-Classes classes_in_data(const Settings& settings, const Classes& stored) {
+Classes classes_in_data(const Settings& settings, const std::optional<Classes>& trained) {
     const std::set<std::string> labels = labels_in(settings);
     require(labels.size() >= 2, settings.data, ": a classifier needs at least two different labels");
-    const ClassIndex known{stored};
-    if (std::ranges::all_of(labels, [&](const std::string& label) { return known.find(label).has_value(); }))
-        return stored;
-
-    if (std::ranges::all_of(labels, [](const std::string& label) { return as_class_number(label).has_value(); })) {
-        Classes classes;
-        for (const std::string& label : labels) {
-            while (classes.count() <= *as_class_number(label)) classes.labels.push_back(message(classes.count()));
-        }
-        return classes;
+    if (trained) {
+        const ClassIndex known{*trained};
+        if (std::ranges::all_of(labels, [&](const std::string& label) { return known.find(label).has_value(); }))
+            return *trained;
     }
+
     std::map<std::string, std::string> by_lower_case;
     for (const std::string& label : labels) {
         const std::optional<double> number = as_number(label);
@@ -68,7 +69,9 @@ Classes classes_in_data(const Settings& settings, const Classes& stored) {
         require(is_new, settings.data, ": the labels '", other->second, "' and '", label,
                 "' differ only in letter case; spell them alike");
     }
-    return {{labels.begin(), labels.end()}};
+    Classes classes{{labels.begin(), labels.end()}};
+    std::ranges::stable_sort(classes.labels, {}, as_whole_number);
+    return classes;
 }
 
 ClassIndex::ClassIndex(const Classes& classes) {
@@ -76,14 +79,15 @@ ClassIndex::ClassIndex(const Classes& classes) {
 }
 
 std::optional<Token> ClassIndex::find(const std::string& label) const {
-    if (const auto named = by_name_.find(label); named != by_name_.end()) return named->second;
-    const std::optional<Token> number = as_class_number(label);
-    if (!number) return std::nullopt;
-    if (const auto named = by_name_.find(message(*number)); named != by_name_.end()) return named->second;
+    for (const std::string& name : {label, canonical(label)}) {
+        if (const auto named = by_name_.find(name); named != by_name_.end()) return named->second;
+    }
+    const std::optional<Index> number = as_whole_number(label);
+    if (!number || *number < 0 || *number >= std::ssize(by_name_)) return std::nullopt;
     // Where classes are themselves named by numbers, such as -1 and 1, a 0 is none of them.
     const bool numeric_names =
         std::ranges::any_of(by_name_, [](const auto& entry) { return as_number(entry.first).has_value(); });
-    return !numeric_names && *number < std::ssize(by_name_) ? number : std::nullopt;
+    return numeric_names ? std::nullopt : std::optional{static_cast<Token>(*number)};
 }
 
 Token ClassIndex::at(const std::string& label) const {

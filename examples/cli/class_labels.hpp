@@ -14,8 +14,8 @@ namespace graft::cli {
 /// The options with which a classifier's rows are read.
 DataOptions with_labels(DataOptions options);
 
-/// The classes of --data and --eval-data: `stored` if it has every label, and else theirs, in order.
-Classes classes_in_data(const Settings& settings, const Classes& stored);
+/// The classes of --data and --eval-data: those of a `trained` head if it has every label, and else theirs, in order.
+Classes classes_in_data(const Settings& settings, const std::optional<Classes>& trained);
 
 class ClassIndex {
 public:

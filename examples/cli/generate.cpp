@@ -47,7 +47,10 @@ void run_generate(const Settings& settings, Console& console) {
     const std::vector<Token> prompt = prompt_tokens(settings, format);
     require(!prompt.empty(), "--prompt is empty, and the model has no start token to begin from");
 
-    GenerateOptions options{settings.max_tokens, model.stop_tokens(), settings.sampling};
+    // The last token made is never read, so it needs no position.
+    const Index room = model.longest_example(std::ssize(prompt) + settings.max_tokens) - std::ssize(prompt) + 1;
+    require(room > 0, "the prompt has ", prompt.size(), " tokens, more than this model has positions");
+    GenerateOptions options{std::min(room, settings.max_tokens), model.stop_tokens(), settings.sampling};
     options.sampling.seed = settings.seed;
     if (options.sampling.temperature == 0 && (options.sampling.top_k > 0 || options.sampling.top_p < 1)) {
         console.note("--top-k and --top-p change nothing without a --temperature above 0");
@@ -65,7 +68,10 @@ void run_generate(const Settings& settings, Console& console) {
 
     const bool finished = std::ssize(ids) < options.max_tokens;
     write_result(settings, {{"text", text}, {"token_ids", ids}, {"finished", finished}}, "", console);
-    if (!finished && !settings.json) console.note("(cut off at --max-tokens ", options.max_tokens, ')');
+    if (!finished && !settings.json) {
+        console.note(room < settings.max_tokens ? "(cut off at the model's last position)"
+                                                : message("(cut off at --max-tokens ", options.max_tokens, ')'));
+    }
 }
 
 }  // namespace graft::cli

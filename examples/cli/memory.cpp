@@ -81,6 +81,8 @@ std::string FittedJob::compromise(const Settings& settings) const {
 
 FittedJob fit_job(const Settings& settings, const ModelFiles& model, StepBounds bounds,
                   const std::optional<MemoryPlan>& earlier) {
+    require(settings.method != Training::none || !settings.train_modules.empty() || model.classifies(),
+            "--method none trains nothing without --train-modules");
     const PlannedJob job = job_of(settings, model, bounds);
     const auto forecaster = make_forecaster(job);
     FittedJob fitted{.budget = budget_of(settings, job.engine.gpu), .overhead = overhead_of(settings, *forecaster)};

@@ -8,6 +8,22 @@
 #include "verbs.hpp"
 
 namespace graft::cli {
+namespace {
+
+/// So that `eval` and `generate` prompt the merged model as its adapter was trained.
+void record_prompt_format(const Settings& settings) {
+    const auto record = std::filesystem::path{settings.adapter} / settings_file;
+    if (!path_exists(record)) return;
+    const Settings trained = parse_settings(read_flags(record, train));
+    std::string text = "# The format of the rows that this model was tuned on.\n";
+    for (const char* name : format_flags) {
+        if (const std::string value = show_flag(trained, name); !value.empty())
+            text += message(name, " = ", value, '\n');
+    }
+    write_file(std::filesystem::path{settings.out} / settings_file, text);
+}
+
+}  // namespace
 
 void run_merge(const Settings& settings, Console& console) {
     const std::filesystem::path out = settings.out;
@@ -17,6 +33,8 @@ void run_merge(const Settings& settings, Console& console) {
     model.choose_classes(settings);
     model.fetch_tokenizer();
     const Rounding rounding = open_engine(settings, model)->save_model(out, settings.dtype);
+    record_prompt_format(settings);
+    if (model.classes() && model.classes()->pooling == Pooling::mean) console.note(mean_pooling_warning);
 
     nlohmann::json result{{"out", harmless(settings.out)}};
     std::string text = message("the merged model is in ", out);

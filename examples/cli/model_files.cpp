@@ -29,18 +29,22 @@ void ModelFiles::choose_classes(const Settings& settings, ClassesFrom source) {
     if (!classifies_) return;
     const Classes stored = read_classes(ModelConfig{folder_}.root());
     const bool is_fresh = settings.adapter.empty();
-    classes_ = !is_fresh                     ? adapter_classes(settings.adapter, stored)
-               : source == ClassesFrom::data ? classes_in_data(settings, stored)
-                                             : stored;
+    classes_ = !is_fresh ? adapter_classes(settings.adapter, stored)
+               : source == ClassesFrom::data
+                   ? classes_in_data(settings, has_head_for(stored) ? std::optional{stored} : std::nullopt)
+                   : stored;
     require(is_fresh || settings.pooling.value_or(classes_->pooling) == classes_->pooling,
             "--pooling disagrees with the adapter in ", settings.adapter);
     classes_->pooling = settings.pooling.value_or(classes_->pooling);
 }
 
+bool ModelFiles::has_head_for(const Classes& classes) const {
+    return classes.count() >= 2 && encoder_config(ModelConfig{folder_}, classes).stored_head;
+}
+
 void ModelFiles::require_trained_head(const Settings& settings) const {
-    require(
-        !classifies_ || !settings.adapter.empty() || encoder_config(ModelConfig{folder_}, classes_.value()).stored_head,
-        name_, " has no trained classifier; name one with --adapter");
+    require(!classifies_ || !settings.adapter.empty() || has_head_for(classes_.value()), name_,
+            " has no trained classifier; name one with --adapter");
 }
 
 StoredTraits ModelFiles::stored_traits() const {

@@ -46,6 +46,8 @@ public:
     std::vector<Token> stop_tokens();
 
 private:
+    bool has_head_for(const Classes& classes) const;
+
     std::string name_;
     TextFormat::Options text_options_;
     Needs needs_;

@@ -87,6 +87,7 @@ void OutFolder::require_no_other_work() const {
                 "; choose another folder, or name an adapter with --adapter to train it further");
     };
     std::ranges::for_each(result_files, refuse);
+    if (whole_model_) std::ranges::for_each(model_text_files, refuse);
     // A run that died before its first checkpoint has left nothing worth keeping.
     if (!checkpoint || is_finished(*checkpoint)) std::ranges::for_each(side_files, refuse);
 }

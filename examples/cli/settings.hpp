@@ -205,12 +205,19 @@ struct Settings {
     }
 };
 
+/// How rows become text. They stay with what was trained on them, adapter or whole model.
+inline constexpr std::array format_flags{"no-chat", "date",       "columns", "text",
+                                         "prompt",  "completion", "system",  "label"};
+
 /// Flags that mean nothing unless adapters are trained.
 inline constexpr std::array flags_of_adapters{"adapter", "rank",    "alpha",     "dropout",
                                               "rslora",  "targets", "lora-plus", "freeze-a"};
 
 /// The file in an adapter's folder that records how it was trained.
 inline constexpr std::string_view settings_file = "graft.toml";
+
+/// For steps that `bench` and `plan` make up.
+inline constexpr Index max_step_tokens = Index{1} << 24;
 
 std::vector<Flag> all_flags();
 

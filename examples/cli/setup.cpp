@@ -15,31 +15,36 @@ namespace graft::cli {
 namespace {
 
 constexpr std::array adapter_flags{"method", "rank", "alpha", "dropout", "rslora"};
-constexpr std::array lasting_flags{"model", "base",   "no-chat",    "date",   "columns",
-                                   "text",  "prompt", "completion", "system", "label"};
 
-/// The model, base storage and prompt format of an adapter. One that PEFT wrote names its model at most.
-GivenFlags inherited_flags(const std::filesystem::path& adapter, const PeftConfig& config, Verb verb) {
+/// What a folder that graft wrote says of these flags.
+GivenFlags recorded_flags(const std::filesystem::path& folder, Verb verb, const auto& names) {
     GivenFlags flags;
-    if (path_exists(adapter / settings_file)) flags = read_flags(adapter / settings_file, verb);
-    std::erase_if(flags, [](const auto& flag) { return std::ranges::count(lasting_flags, flag.first) == 0; });
+    if (path_exists(folder / settings_file)) flags = read_flags(folder / settings_file, verb);
+    std::erase_if(flags, [&](const auto& flag) { return std::ranges::count(names, flag.first) == 0; });
     if (verb == generate && flags.contains("prompt")) flags.emplace("prompt-format", flags.extract("prompt").mapped());
-    if (!config.base_model().empty()) flags.emplace("model", Given{config.base_model(), "the adapter's base model"});
     return flags;
 }
 
-Settings settle_with_adapter(Call call, Console& console) {
-    const std::filesystem::path folder = call.flags.at("adapter").text;
-    const PeftConfig config{folder};
+void inherit(Call& call, GivenFlags recorded, std::string_view source, Console& console) {
     const GivenFlags own = call.flags;
-    fill_in(call.flags, inherited_flags(folder, config, call.verb));
+    fill_in(call.flags, std::move(recorded));
     std::string inherited;
     for (const auto& [name, given] : call.flags) {
         if (own.contains(name) || name == "date" || given.text.empty() || given.text == "false") continue;
         const std::string_view quote = given.text.find_first_of(" {") == std::string::npos ? "" : "'";
         inherited += message(" --", name, given.text == "true" ? "" : message(' ', quote, given.text, quote));
     }
-    if (!inherited.empty()) console.note("as the adapter was trained:", inherited);
+    if (!inherited.empty()) console.note("as the ", source, " was trained:", inherited);
+}
+
+Settings settle_with_adapter(Call call, Console& console) {
+    const std::filesystem::path folder = call.flags.at("adapter").text;
+    const PeftConfig config{folder};
+    GivenFlags recorded = recorded_flags(folder, call.verb, format_flags);
+    recorded.merge(recorded_flags(folder, call.verb, std::array{"model", "base"}));
+    // An adapter that PEFT wrote names its model at most.
+    if (!config.base_model().empty()) recorded.emplace("model", Given{config.base_model(), "the adapter's base model"});
+    inherit(call, std::move(recorded), "adapter", console);
 
     const Settings asked = parse_settings(call.flags);
     Settings settled = asked;
@@ -151,6 +156,10 @@ std::string describe_training(const Engine& engine, const Settings& settings) {
 }
 
 void settle_fresh_training(Settings& settings) {
+    for (const std::string& name : settings.train_modules) {
+        require(std::ranges::count(settings.targets, name) == 0, name,
+                " is in both --targets and --train-modules; choose one");
+    }
     AdapterOptions& options = settings.adapter_options;
     if (settings.has_adapters()) {
         options = options.settled(dynamic_rank, *options.method);
@@ -169,6 +178,9 @@ void settle_fresh_training(Settings& settings) {
 
 Settings settle(Call call, const Processes& processes, Console& console) {
     const Verb verb = call.verb;
+    if (call.flags.contains("model") && !call.flags.contains("adapter")) {
+        inherit(call, recorded_flags(call.flags.at("model").text, verb, format_flags), "model", console);
+    }
     Settings settings = parse_settings(call.flags);
     if (!settings.adapter.empty()) {
         settings = settle_with_adapter(std::move(call), console);
@@ -184,6 +196,8 @@ Settings settle(Call call, const Processes& processes, Console& console) {
                 flag.value, " is needed");
     }
     settle_processes(settings, verb, processes);
+    require((verb & (bench | plan_job)) == 0 || settings.batch * settings.accumulate <= max_step_tokens / settings.seq,
+            "--batch, --accumulate and --seq make a step of more than ", counted(max_step_tokens, "token"));
     // A lone word may be a mistyped column.
     const std::string& system = settings.data_options.system;
     if (verb != generate && !system.empty() && system.find_first_of(" {") == std::string::npos) {
@@ -255,6 +269,7 @@ void prepare_training(Engine& engine, const Settings& settings, const FittedJob&
     if (const int processes = settings.processes.count(); processes > 1)
         console.note(processes, " processes share each step");
     note_idle_devices(settings, console);
+    if (settings.pooling == Pooling::mean) console.note(mean_pooling_warning);
     const std::string compromise = job.compromise(settings);
     console.note("expecting to use ", show_bytes(job.footprint()), " of ", show_bytes(job.budget.value()),
                  compromise.empty() ? "" : ", ", compromise);

@@ -22,6 +22,9 @@ EngineOptions engine_options(const Settings& settings, const ModelFiles& model);
 TrainedParts trained_parts(const Settings& settings);
 TrainerOptions trainer_options(const Settings& settings, Index steps);
 
+inline constexpr std::string_view mean_pooling_warning =
+    "transformers and PEFT always pool the first token, so they give other results for this mean-pooled classifier";
+
 enum class Weights { stored, random };
 
 /// The model with --adapter loaded, if there is one. With a job, its memory keeps to that job's budget.

@@ -43,7 +43,7 @@ std::optional<Evaluation> conclude(TrainingRun& run, const Engine& engine, RunWr
     const std::optional<Evaluation> evaluation = run.must_stop() ? std::nullopt : run.evaluate(engine, writer);
     if (run.must_stop()) {
         fail_system("interrupted after step ", run.status().done, " of ", run.steps(),
-                    "; the adapter so far is saved, and the same command with --resume carries on");
+                    "; the work so far is saved, and the same command with --resume carries on");
     }
     return evaluation;
 }

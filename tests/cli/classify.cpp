@@ -51,6 +51,15 @@ TEST_CASE("numbers are class numbers, however a spreadsheet wrote them, and a cu
     CHECK(shown.says("24 of 24 examples cut"));
 }
 
+TEST_CASE("numbers name their classes in order, whatever they are") {
+    const Proteins here;
+    here.table("rows.csv", {"2020", "-1.0", "300"});
+    here.write("rows.csv", read_file("rows.csv") + "AK,-1\n");
+    here.result(here.training + "--out out --steps 1");
+    CHECK(read_json("out/classifier_config.json")["id2label"] ==
+          nlohmann::json{{"0", "-1"}, {"1", "300"}, {"2", "2020"}});
+}
+
 TEST_CASE("only a table of positions limits an example's length") {
     const Proteins here;
     here.write("long.csv", message("text,label\n", std::string(700, 'L'), ",0\nA,1\n"));

@@ -32,11 +32,39 @@ TEST_CASE("training without adapters writes a model folder, and its settings rep
     }
 }
 
+TEST_CASE("a whole model keeps the format that it was trained on, and replaces no file of the user's") {
+    const Workspace here;
+    const std::string formatted = training + "--no-chat --prompt Say:{prompt} --completion completion ";
+    here.result(formatted + "--out adapter");
+    here.result("merge --adapter adapter --out merged");
+    const std::string eval = "eval --data data.jsonl ";
+    CHECK(here.loss(eval + "--model merged") == doctest::Approx(here.loss(eval + "--adapter adapter")).epsilon(1e-5));
+    here.result(formatted + "--out tuned --method full");
+    CHECK(here.loss(eval + "--model tuned") == here.loss(eval + "--model tuned --no-chat --prompt Say:{prompt}"));
+
+    here.write("mine/generation_config.json", "{}");
+    CHECK_ENDS(here.run(training + "--out mine --method full"), 2, "generation_config.json");
+}
+
+TEST_CASE("GPT-2 stops at its last position") {
+    const Workspace here;
+    std::filesystem::copy(GRAFT_FIXTURES "/peer/gpt2", "gpt2");
+    nlohmann::json vocabulary = nlohmann::json::object();
+    const nlohmann::json config = read_json("gpt2/config.json");
+    for (int id = 0; id < config["vocab_size"]; ++id) vocabulary[std::string(id + 1, 'a')] = id;
+    write_json("gpt2/tokenizer.json",
+               {{"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", nlohmann::json::array()}}}});
+    write_json("gpt2/generation_config.json", {{"eos_token_id", nlohmann::json::array()}});
+    const nlohmann::json made = here.result("generate --model gpt2 --prompt aaa --max-tokens 5000");
+    CHECK(made["token_ids"].size() == config["n_positions"].get<std::size_t>() - 2);
+    CHECK(made["finished"] == false);
+}
+
 TEST_CASE("flags that contradict the method are refused") {
     const Workspace here;
     CHECK_ENDS(here.run(training + "--out out --method full --rank 4"), 2, "--rank is for adapters");
     CHECK_ENDS(here.run(training + "--out out --method full --base nf4"), 2, "--base");
-    CHECK_ENDS(here.run(training + "--out out --method none"), 2, "at least one parameter");
+    CHECK_ENDS(here.run(training + "--out out --method none"), 2, "--train-modules");
     CHECK_ENDS(here.run(training + "--out out --train-modules lm_haed"), 2, "lm_haed", "lm_head");
 }
 

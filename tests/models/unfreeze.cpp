@@ -58,6 +58,43 @@ TEST_CASE("modules trained beside adapters are untied, saved whole, and loaded i
     CHECK(trained_values(to(other, model)) == trained_values(model));
 }
 
+TEST_CASE("GPT-2's trained projections are saved the way round that transformers keeps them") {
+    Cpu<> cpu;
+    Rng rng{2};
+    const TempFolder folder;
+    AnyDecoder model = TinyCase{"gpt2"}.load(cpu);
+    attach(model, {.rank = 2}, {"c_fc"}, rng);
+    unfreeze(model, {"attn"});
+    save_adapter(model, folder.path());
+    const Safetensors saved{folder / adapter_weights_file};
+    const Safetensors original = Safetensors::in_folder(peer_file("gpt2"));
+    for (const std::string name : {"transformer.h.0.attn.c_attn.weight", "transformer.h.0.attn.c_proj.weight"}) {
+        const std::string key = original.find(name) != nullptr ? name : name.substr(name.find('.') + 1);
+        std::vector<float> ours(original.find(key)->size());
+        std::vector<float> theirs(ours.size());
+        saved.read(message(peft_prefix, name), 0, ours);
+        original.read(key, 0, theirs);
+        CHECK(ours == theirs);
+    }
+    disturb(model, rng);
+    save_adapter(model, folder.path());
+    AnyDecoder loaded = TinyCase{"gpt2"}.load(cpu);
+    load_adapter(loaded, folder.path());
+    CHECK(tiny_logits(loaded) == tiny_logits(model));
+}
+
+TEST_CASE("saving a model needs no dense copy of a frozen weight") {
+    Cpu<> cpu;
+    const TempFolder folder;
+    folder.write("source/config.json", R"({"model_type": "llama", "vocab_size": 20000, "hidden_size": 64,
+        "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1})");
+    RandomWeights weights;
+    const AnyDecoder model{cpu, ModelConfig{folder / "source"}.decoder(), weights};
+    cpu.reset_peak();
+    save_model(model, folder / "source", folder / "out");
+    CHECK(cpu.memory().peak - cpu.memory().live < 20000 * 64 * 4 / 10);
+}
+
 TEST_CASE("unfreezing refuses a mistyped name, and a layer that has an adapter") {
     Cpu<> cpu;
     AnyDecoder model = TinyCase{"llama", "dora"}.load(cpu);

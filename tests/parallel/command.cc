@@ -156,7 +156,7 @@ TEST_CASE("a run that is stopped or killed resumes with another number of proces
         Started run{message(command, endless, "--resume --device cpu --out ", out, " --devices ", devices)};
         await_steps(out, stopped_at + 5);
         ::kill(run.id(), SIGINT);
-        CHECK_ENDS(run.outcome(), 1, "resuming after step", "the adapter so far is saved");
+        CHECK_ENDS(run.outcome(), 1, "resuming after step", "the work so far is saved");
     }
     CHECK(loss_of_step("out", stopped_at + 5) == doctest::Approx(loss_of_step("copy", stopped_at + 5)).epsilon(1e-4));
 

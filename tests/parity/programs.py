@@ -14,7 +14,9 @@ def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> Path:
 
 
 def run(program: str, *arguments: object) -> str:
-    return subprocess.run([program, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True).stdout
+    on_the_cpu = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
+    command = [program, *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=on_the_cpu).stdout
 
 
 def graft(verb: str, *switches: str, **flags: object) -> str:

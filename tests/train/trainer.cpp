@@ -49,7 +49,7 @@ TEST_CASE("each step has masks of its own, and evaluation has none") {
     CHECK(evaluate(model, examples, 3).loss == doctest::Approx(dropping_llama(cpu, 0).loss(Batch{examples}).item()));
 }
 
-TEST_CASE("memory is flat across steps") {
+TEST_CASE("memory is flat over a thousand steps") {
     Cpu<> cpu;
     const AnyDecoder model = dropping_llama(cpu);
     Trainer trainer{model, {.batch = 2}};
@@ -60,7 +60,7 @@ TEST_CASE("memory is flat across steps") {
                           Index{cpu.heap().live_objects()}};
     };
     const auto warm = use_of(2);
-    CHECK(use_of(10) == warm);
+    CHECK(use_of(1000) == warm);
 }
 
 TEST_CASE("a step that is not finite changes nothing, and a run of them stops training") {

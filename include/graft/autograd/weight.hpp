@@ -70,6 +70,16 @@ public:
         return values;
     }
 
+    /// The same for `count` rows from `first` on.
+    WideTensor<B> decode(Index first, Index count) const {
+        require(first >= 0 && count >= 0 && count <= shape_[0] - first, "decode: ", count, " rows from ", first,
+                " lie outside ", shape_);
+        const auto rows = tabulate<Token>(backend(), {count}, [&](Index i) { return first + i; });
+        WideTensor<B> values{backend(), {count, shape_[1]}};
+        backend().decode(values.write(), codec_, rows.view().data);
+        return values;
+    }
+
     /// Whether the values are stored as Accum and seen by nothing else, so that edit() needs no copy.
     bool editable() const { return wide_ && bytes_.unique(); }
 

@@ -42,10 +42,7 @@ public:
     }
 
     /// Whether the files keep this tensor as [inputs, outputs], as they do GPT-2's projections unless quantized.
-    bool stores_transposed(std::string_view name) const {
-        return family() == "gpt2" &&
-               (name.ends_with(".c_attn.weight") || name.ends_with(".c_proj.weight") || name.ends_with(".c_fc.weight"));
-    }
+    bool stores_transposed(std::string_view name) const { return family() == "gpt2" && names_conv1d_weight(name); }
 
     /// The tokens that end a text, from generation_config.json where there is one.
     std::vector<Token> end_tokens() const {

@@ -15,6 +15,11 @@
 
 namespace graft {
 
+/// What a model's folder holds besides its config and weights.
+inline constexpr auto model_text_files = std::to_array<std::string_view>(
+    {"generation_config.json", "tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json", "vocab.txt",
+     "merges.txt", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "chat_template.json"});
+
 /// To nearest, with ties to even. What is too large becomes infinite.
 inline f16 round_to_f16(float value) {
     const float size = std::abs(value);
@@ -58,13 +63,8 @@ public:
     }
 
 private:
-    static constexpr auto text_files = std::to_array<std::string_view>(
-        {"generation_config.json", "tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json",
-         "vocab.txt", "merges.txt", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
-         "chat_template.json"});
-
     void copy_text_files(const std::filesystem::path& source) {
-        for (const std::string_view name : text_files) {
+        for (const std::string_view name : model_text_files) {
             if (path_exists(source / name)) write_file(folder_ / name, read_file(source / name));
         }
         const std::filesystem::path templates = "additional_chat_templates";

@@ -47,14 +47,20 @@ public:
         std::string key = std::move(unclaimed_.extract(name).mapped());
         require(std::ranges::equal(file_.find(key)->shape, shape.extents()), file_.path(), ": tensor ", key, " is ",
                 *file_.find(key), ", but this model and the adapter's config call for ", shape);
-        require(!with_values_ || std::ranges::all_of(read(key), [](float value) { return std::isfinite(value); }),
-                file_.path(), ": tensor ", key, " has values that are not finite");
+        constexpr Index piece = 1 << 16;
+        for (Index first = 0; with_values_ && first < shape.size(); first += piece) {
+            require(std::ranges::all_of(read(key, first, std::min(piece, shape.size() - first)),
+                                        [](float value) { return std::isfinite(value); }),
+                    file_.path(), ": tensor ", key, " has values that are not finite");
+        }
         return key;
     }
 
-    std::vector<float> read(const std::string& key) const {
-        std::vector<float> values(file_.find(key)->size());
-        if (with_values_) file_.read(key, 0, values);
+    std::vector<float> read(const std::string& key) const { return read(key, 0, file_.find(key)->size()); }
+
+    std::vector<float> read(const std::string& key, Index first, Index count) const {
+        std::vector<float> values(count);
+        if (with_values_) file_.read(key, first, values);
         return values;
     }
 
@@ -83,14 +89,16 @@ private:
 template <Backend B>
 void require_same_base(AdapterFile& file, const std::string& name, const Weight<B>& weight) {
     if (!file.has(name)) return;
-    const std::vector<float> stored = file.read(file.claim(name, weight.shape()));
-    const auto ours = weight.decode().to_vector();
+    const std::string key = file.claim(name, weight.shape());
     double difference = 0;
     double size = 0;
-    for (std::size_t i = 0; i < stored.size(); ++i) {
-        difference += (stored[i] - ours[i]) * (stored[i] - ours[i]);
-        size += stored[i] * stored[i];
-    }
+    download_in_pieces(weight, false, [&](Index first, std::span<const float> ours) {
+        const std::vector<float> stored = file.read(key, first, std::ssize(ours));
+        for (std::size_t i = 0; i < stored.size(); ++i) {
+            difference += (stored[i] - ours[i]) * (stored[i] - ours[i]);
+            size += stored[i] * stored[i];
+        }
+    });
     const double tolerance = weight.bytes() < 2 * weight.shape().size() ? 0.2 : 0.004;
     require(difference <= tolerance * tolerance * size, "the adapter holds its own ", name,
             ", which is not this model's");
@@ -98,8 +106,8 @@ void require_same_base(AdapterFile& file, const std::string& name, const Weight<
 
 /// Overwrites a member that nothing else shares.
 template <Freezable T>
-void fill_from(const AdapterFile& file, const std::string& key, const T& member) {
-    const std::vector<float> values = file.read(key);
+void fill_from(const AdapterFile& file, const std::string& key, const T& member, bool transposed = false) {
+    const std::vector<float> values = transposed ? transpose(file.read(key), member.shape()[0]) : file.read(key);
     const std::vector<typename T::Device::Accum> wide(values.begin(), values.end());
     if constexpr (AnyWeight<T>) {
         member.trained().assign(wide);
@@ -131,13 +139,16 @@ void replace_adapters(M& model, const std::filesystem::path& folder, Rng rng) {
         }
         changes.emplace_back([&layer, adapter] { layer.exchange(adapter); });
     });
+    const bool gpt2 = holds_gpt2(model);
     graft::walk(model, [&](const std::string& path, Freezable auto& member) {
         const std::string name = without_base_layer(path);
         const bool is_trained_bias = config.trains_biases() && last_name(name) == "bias" && file.has(name);
         if (in_adapter(name) || !(member.is_parameter() || config.saves_whole(name) || is_trained_bias)) return;
-        changes.emplace_back([&file, &member, key = file.claim(name, member.shape())] {
+        const bool transposed = gpt2 && names_conv1d_weight(name);
+        const Shape stored = transposed ? Shape{member.shape()[1], member.shape()[0]} : member.shape();
+        changes.emplace_back([&file, &member, transposed, key = file.claim(name, stored)] {
             give_own_parameter(member);
-            detail::fill_from(file, key, member);
+            detail::fill_from(file, key, member, transposed);
         });
     });
     file.require_all_claimed();

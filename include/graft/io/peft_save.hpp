@@ -9,9 +9,11 @@
 #include <string>
 #include <vector>
 
+#include <graft/io/download.hpp>
 #include <graft/io/encoder_classes.hpp>
 #include <graft/io/peft_config.hpp>
 #include <graft/io/safetensors_writer.hpp>
+#include <graft/models/decoder_config.hpp>
 #include <graft/models/encoder_head.hpp>
 #include <graft/nn/unfreeze.hpp>
 
@@ -39,6 +41,15 @@ struct AdaptedPath {
     std::string path;
     AdapterOptions options;
 };
+
+template <Module M>
+bool holds_gpt2(const M& model) {
+    bool found = false;
+    graft::walk(model, [&](const std::string&, const Module auto& inner) {
+        if constexpr (requires { inner.config().is_gpt2(); }) found = found || inner.config().is_gpt2();
+    });
+    return found;
+}
 
 /// What an adapter file holds: the adapters, frozen factors included, and all else that is trained.
 template <Module M>
@@ -162,6 +173,7 @@ nlohmann::json describe_for_peft(const M& model) {
     config["task_type"] = has_head ? nlohmann::json("CAUSAL_LM") : nullptr;
     if (classes_within(model)) config["task_type"] = "SEQ_CLS";
 
+    config["fan_in_fan_out"] = holds_gpt2(model);
     describe_other_training(model, config);
     return config;
 }
@@ -176,10 +188,14 @@ void save_adapter(const M& model, const std::filesystem::path& folder, const Sav
     config["base_model_name_or_path"] = options.base_model.empty() ? nullptr : nlohmann::json(options.base_model);
 
     const auto trained = detail::peft_tensors(model);
+    const auto is_transposed = [gpt2 = detail::holds_gpt2(model)](const std::string& name) {
+        return gpt2 && names_conv1d_weight(name);
+    };
     std::vector<SafetensorsWriter::Entry> entries;
     for (const auto& [name, tensor] : trained) {
         const auto extents = tensor.shape().extents();
         entries.push_back({message(peft_prefix, name), DType::f32, {extents.begin(), extents.end()}});
+        if (is_transposed(name)) std::ranges::reverse(entries.back().shape);
     }
 
     create_folder(folder);
@@ -193,9 +209,9 @@ void save_adapter(const M& model, const std::filesystem::path& folder, const Sav
         classes_file.emplace(folder / adapter_classes_file).write(text(classes_json(*classes)));
     SafetensorsWriter weights{folder / adapter_weights_file, entries};
     for (const auto& [name, tensor] : trained) {
-        const auto values = tensor.to_vector();
-        const std::vector<float> narrow(values.begin(), values.end());
-        weights.write(std::as_bytes(std::span{narrow}));
+        detail::download_in_pieces<DeviceOf<M>>(tensor, is_transposed(name), [&](Index, std::span<const float> piece) {
+            weights.write(std::as_bytes(piece));
+        });
     }
     weights.commit();
     if (classes_file) classes_file->commit();

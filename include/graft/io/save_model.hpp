@@ -12,10 +12,10 @@
 
 #include <graft/adapters/adapted.hpp>
 #include <graft/io/checkpoint_weights.hpp>
+#include <graft/io/download.hpp>
 #include <graft/io/encoder_classes.hpp>
 #include <graft/io/model_config.hpp>
 #include <graft/io/model_writer.hpp>
-#include <graft/io/transpose.hpp>
 #include <graft/nn/unfreeze.hpp>
 
 namespace graft {
@@ -41,8 +41,8 @@ template <Backend B>
 struct OutgoingTensor {
     std::string name;
     Shape shape;
-    std::function<WideTensor<B>()> values;
-    const Weight<B>* weight = nullptr;  // before any adapter; null for a vector
+    std::function<WideTensor<B>()> values;  // none for a weight that fine-tuning left alone
+    const Weight<B>* weight = nullptr;      // before any adapter; null for a vector
     bool adapted = false;
     bool trained = false;
 };
@@ -72,7 +72,7 @@ std::vector<OutgoingTensor<B>> outgoing_tensors(const M& model, DType dtype) {
             tensor.weight = &member;
             tensor.adapted = merges.contains(&member);
             if (!tensor.adapted && !written.insert(member.array().data).second) return;
-            tensor.values = [&member] { return member.decode(); };
+            if (tensor.trained) tensor.values = [&member] { return member.trained().detach(); };
             if (tensor.adapted) tensor.values = merges.at(&member);
         } else {
             tensor.values = [&member] { return member.detach(); };
@@ -104,21 +104,6 @@ std::optional<std::pair<std::string, std::string>> untied_pair(const std::vector
     // A block's last projection may have that shape by chance. Only a block's path has a number in it.
     if (head->name.find_first_of("0123456789") != std::string::npos) return std::nullopt;
     return std::pair{table->name, head->name};
-}
-
-/// Passes a tensor's values to `use` a few rows at a time, or those of its transpose, with the index of the first.
-template <Backend B, std::invocable<Index, std::span<const float>> Use>
-void download_in_pieces(const WideTensor<B>& tensor, bool transposed, Use use) {
-    const WideTensor<B> matrix = tensor.detached_reshape({tensor.rows(), tensor.cols()});
-    const Index rows = transposed ? matrix.cols() : matrix.rows();
-    const Index cols = matrix.size() / rows;
-    const Index step = ceil_div(Index{1} << 16, cols);
-    for (Index first = 0; first < rows; first += step) {
-        const Index count = std::min(step, rows - first);
-        const auto wide = matrix.detached_slice(transposed ? Axis::cols : Axis::rows, first, count).to_vector();
-        std::vector<float> piece(wide.begin(), wide.end());
-        use(first * cols, transposed ? transpose(piece, count) : piece);
-    }
 }
 
 /// Sums the squares of what fine-tuning changed. Where a trained tensor started, only the source's files remember.
@@ -197,10 +182,15 @@ Rounding save_model(const M& model, const std::filesystem::path& source, const s
     ModelWriter writer{source, out, std::move(config), options.dtype, entries};
     detail::FineTuneSize<B> fine_tune{file, untied};
     for (const auto& tensor : tensors) {
+        const bool transposed = file.stores_transposed(tensor.name);
+        const auto write = [&](Index, std::span<const float> piece) { writer.write(tensor.name, piece); };
+        if (!tensor.values) {
+            detail::download_in_pieces(*tensor.weight, transposed, write);
+            continue;
+        }
         const WideTensor<B> values = tensor.values();
         if (options.dtype != DType::f32) fine_tune.add(tensor, values);
-        detail::download_in_pieces<B>(values, file.stores_transposed(tensor.name),
-                                      [&](Index, std::span<const float> piece) { writer.write(tensor.name, piece); });
+        detail::download_in_pieces<B>(values, transposed, write);
     }
     writer.commit();
     return {writer.rounding_error(), fine_tune.norm()};

@@ -31,6 +31,11 @@ inline constexpr DecoderNames gpt2_names{
     "ln_2", "", "mlp.c_fc", "mlp.c_proj"};
 // clang-format on
 
+/// GPT-2's projections are Conv1D layers to transformers, which keep their weights as [inputs, outputs].
+inline bool names_conv1d_weight(std::string_view path) {
+    return path.ends_with(".c_attn.weight") || path.ends_with(".c_proj.weight") || path.ends_with(".c_fc.weight");
+}
+
 struct DecoderConfig {
     /// GPT-2 has learned positions, layer norms, one projection for queries, keys and values, and no gate.
     enum class Style { llama, gpt2 };
