@@ -96,15 +96,16 @@ stage_workloads() {
     workload "qdora-7b, toolkit attention" "" qdora-7b no-cudnn
     workload dora-7b "275 ms, 33 GiB" dora-7b
     workload qlora-8b "130 ms, 13.5 GiB" qlora-8b
-    workload int8-8b "520 ms, 29 GiB" int8-8b memory=29GiB
+    workload int8-8b "520 ms, 29 GiB" int8-8b memory=30.6GiB
     workload lora-7b "1080 ms, 76 GiB" lora-7b steps=3
 }
 
 stage_lean() {
-    workload "qdora-7b in 8 GiB" "440 ms" qdora-7b memory=8GiB
-    workload "qlora-8b in 7.5 GiB" "200 ms" qlora-8b memory=7.5GiB
-    workload "int8-8b in 12.6 GiB" "680 ms" int8-8b memory=12.6GiB steps=3
-    workload "lora-7b in 20.9 GiB" "1400 ms" lora-7b memory=20.9GiB steps=3
+    # The targets are the allocator's peaks, and --memory also covers the context and a margin.
+    workload "qdora-7b in 8 GiB" "440 ms" qdora-7b memory=9GiB
+    workload "qlora-8b in 7.5 GiB" "200 ms" qlora-8b memory=8.4GiB
+    workload "int8-8b in 12.6 GiB" "680 ms" int8-8b memory=13.7GiB steps=3
+    workload "lora-7b in 20.9 GiB" "1400 ms" lora-7b memory=22.3GiB steps=3
 }
 
 stage_sizes() {
