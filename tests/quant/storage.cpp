@@ -110,7 +110,7 @@ TEST_CASE("a weight refuses what is no matrix, and pieces that are not as it ask
     CHECK_FAILS((Weight{zeros(cpu, {4}), NF4{}}), "matrix", "[4]");
     CHECK_FAILS((Weight{zeros(cpu, {0, 4}), NF4{}}), "matrix", "[0, 4]");
     for (const Tensor<>& piece : {zeros(cpu, {5}), slice(zeros(cpu, {2, 9}), Axis::cols, 0, 3)}) {
-        CHECK_FAILS((Weight{cpu, {2, 3}, NF4{}, Format::other, [&](Index, Index) { return piece; }}), "piece", "6");
+        CHECK_FAILS((Weight{cpu, {2, 3}, NF4{}, false, [&](Index, Index) { return piece; }}), "piece", "6");
     }
 }
 
