@@ -16,6 +16,8 @@ constexpr Index mebibyte = Index{1} << 20;
 constexpr Index usual_program_bytes = 64 * mebibyte;
 /// Pieces of weights on their way in, batches, graph nodes, threads' stacks, and the rounding to huge pages.
 constexpr Index running_bytes = 24 * mebibyte;
+/// The program's resident size differs a little from run to run, and a budget that graft names must do next time.
+constexpr Index varying_bytes = 8 * mebibyte;
 /// CUDA's context, with the kernels of cuBLASLt and cuDNN.
 constexpr Index gpu_context_bytes = 768 * mebibyte;
 /// An allowance for NCCL's kernels and buffers.
@@ -65,7 +67,7 @@ PlannedJob job_of(const Settings& settings, const ModelFiles& model, StepBounds 
 
 }  // namespace
 
-Index FittedJob::least_budget() const { return with_gaps(forecast.pool) + Pool::chunk_unit + overhead; }
+Index FittedJob::least_budget() const { return with_gaps(forecast.pool) + overhead + varying_bytes; }
 
 std::string FittedJob::compromise(const Settings& settings) const {
     const MemoryPlan& plan = forecast.plan;

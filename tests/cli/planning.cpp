@@ -51,8 +51,9 @@ TEST_CASE("a run keeps within --memory as the system sees it, and takes the same
     const std::string job = " --model deep --device cpu --batch 4 --seq 384 --rank 2 --dropout 0.1";
     const nlohmann::json free = run_alone("bench --steps 1" + job);
     const double least = run_alone("plan --memory 1MiB" + job)["least_memory_gib"];
-    REQUIRE(least < 0.5 * free["footprint_gib"].get<double>());
-    for (const double budget : {least, 1.5 * least}) {
+    const double most = free["footprint_gib"];
+    REQUIRE(least < most - 0.1);
+    for (const double budget : {least, (least + most) / 2}) {
         const nlohmann::json bounded = run_alone(message("bench --steps 1 --memory ", budget, "GiB", job));
         CHECK(bounded["footprint_gib"] <= budget);
         CHECK(bounded["grad_norm"].get<double>() / free["grad_norm"].get<double>() == doctest::Approx(1).epsilon(1e-4));

@@ -53,7 +53,8 @@ TEST_CASE("GPT-2 stops at its last position") {
     const nlohmann::json config = read_json("gpt2/config.json");
     for (int id = 0; id < config["vocab_size"]; ++id) vocabulary[std::string(id + 1, 'a')] = id;
     write_json("gpt2/tokenizer.json",
-               {{"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", nlohmann::json::array()}}}});
+               {{"decoder", {{"type", "Fuse"}}},
+                {"model", {{"type", "BPE"}, {"vocab", vocabulary}, {"merges", nlohmann::json::array()}}}});
     write_json("gpt2/generation_config.json", {{"eos_token_id", nlohmann::json::array()}});
     const nlohmann::json made = here.result("generate --model gpt2 --prompt aaa --max-tokens 5000");
     CHECK(made["token_ids"].size() == config["n_positions"].get<std::size_t>() - 2);

@@ -11,6 +11,7 @@
 #include <graft/adapters/adapted.hpp>
 #include <graft/adapters/lora.hpp>
 #include <graft/models/decoder.hpp>
+#include <graft/nn/names.hpp>
 
 namespace graft {
 
