@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <fstream>
 #include <future>
 #include <random>
 #include <string>
@@ -10,6 +11,7 @@
 #include <graft/text/tokenizer.hpp>
 
 #include "../support/errors.hpp"
+#include "../support/temp_folder.hpp"
 #include "fixtures.hpp"
 
 namespace graft::test::tokenizer_tests {
@@ -159,6 +161,9 @@ TEST_CASE("tokenizer: what is unsupported or damaged is refused by name") {
         {R"({"model": {"merges": [7]}})", "expected pairs"},
         {R"({"model": {"merges": ["th"]}})", "'th' is not a pair"},
         {R"({"model": {"vocab": {"new": -1}}})", "the id of 'new'"},
+        {R"({"model": {"vocab": {"new": {"vocab": [1]}}}})", "the id of 'new'"},
+        {R"({"model": {"merges": [["t", ["h"]]]}})", "model.merges: expected pairs"},
+        {R"({"model": {"merges": {}}})", "model.merges: expected a list"},
         {R"({"model": {"vocab": {"new": 0}}})", "the same id"},
         {R"({"model": {"vocab": []}})", "model.vocab: expected an object"},
         {R"({"model": null})", "model: expected an object"},
@@ -172,7 +177,26 @@ TEST_CASE("tokenizer: what is unsupported or damaged is refused by name") {
         {R"({"decoder": {"type": "Strip"}})", "Strip is not supported at this place"},
         {R"({"added_tokens": [{"id": 9999, "content": "<x>"}]})", "the id of '<x>' should be"},
     };
-    for (const auto& bad : cases) CHECK_FAILS(patched("gpt2", bad[0]), "patched.json", bad[1]);
+    const TempFolder folder;
+    for (const auto& bad : cases) {
+        CHECK_FAILS(patched("gpt2", bad[0]), "patched.json", bad[1]);
+        // From a file, the vocabulary and the merges never become a tree.
+        nlohmann::json contents = read_json(text_fixture("gpt2/tokenizer.json"));
+        contents.merge_patch(nlohmann::json::parse(bad[0]));
+        std::ofstream{folder / "patched.json"} << contents;
+        CHECK_FAILS(Tokenizer{folder / "patched.json"}, "patched.json", bad[1]);
+    }
+}
+
+TEST_CASE("tokenizer: the last of a file's repeated keys counts, and only the model's own tables are read") {
+    const TempFolder folder;
+    write_file(folder / "tokenizer.json", R"({"model": {"vocab": {"x": 0}, "merges": ["x x"]},
+        "model": {"merges": [["b", "a"]], "vocab": {"y": 0}, "merges": [["a", "b"]],
+                  "vocab": {"a": 7, "b": 0, "ab": 2, "a": 1}},
+        "version": {"vocab": {"z": 0}, "model": {"vocab": {"z": 0}, "merges": [1]}}, "decoder": {"type": "Fuse"}})");
+    const Tokenizer tokenizer{folder / "tokenizer.json"};
+    CHECK(tokenizer.size() == 3);
+    CHECK(tokenizer.encode("baab") == std::vector<Token>{0, 1, 2});
 }
 
 TEST_CASE("tokenizer: expressions that PCRE2 would read differently are refused") {

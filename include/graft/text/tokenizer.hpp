@@ -20,6 +20,10 @@
 
 namespace graft {
 
+namespace tokenization {
+class TokenizerFiles;
+}  // namespace tokenization
+
 /// Gives the ids of Hugging Face's `tokenizers`, or refuses the file. Copies are cheap, and threads may share one.
 class Tokenizer {
 public:
@@ -34,11 +38,14 @@ public:
         std::vector<std::size_t> indices;
     };
 
-    explicit Tokenizer(const std::filesystem::path& file) : Tokenizer(read_json(file), file.string()) {}
+    explicit Tokenizer(const std::filesystem::path& file) {
+        tokenization::Tables tables;
+        const nlohmann::json rest = tables.read(file);
+        *this = {rest, file.string(), std::move(tables)};
+    }
 
     /// From the contents of a tokenizer.json. `name` stands for it in messages.
-    Tokenizer(const nlohmann::json& contents, const std::string& name)
-        : pipeline_(std::make_shared<tokenization::Pipeline>(JsonField{contents, name})) {}
+    Tokenizer(const nlohmann::json& contents, const std::string& name) : Tokenizer(contents, name, {}) {}
 
     std::vector<Token> encode(std::string_view text) const { return encode(text, Options{}); }
 
@@ -116,6 +123,10 @@ public:
 
 private:
     friend class TextStream;
+    friend class tokenization::TokenizerFiles;
+
+    Tokenizer(const nlohmann::json& contents, const std::string& name, tokenization::Tables&& tables)
+        : pipeline_(std::make_shared<tokenization::Pipeline>(JsonField{contents, name}, std::move(tables))) {}
 
     std::shared_ptr<const tokenization::Pipeline> pipeline_;
 };

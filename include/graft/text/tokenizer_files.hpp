@@ -52,7 +52,8 @@ public:
         require(path_exists(path) || !path_exists(folder_ / "tokenizer.model"), folder_,
                 " has a tokenizer.model but no tokenizer.json; write one with transformers: "
                 "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)");
-        nlohmann::json contents = family_.empty() ? read_json(path) : from_vocabulary(path);
+        Tables tables;
+        nlohmann::json contents = family_.empty() ? tables.read(path) : from_vocabulary(path);
         const JsonField spec{contents, path.string()};
         std::map<std::string, std::size_t> places;
         std::size_t index = 0;
@@ -76,7 +77,7 @@ public:
             if (!config()[name].json().is_array()) continue;
             for (const JsonField& token : config()[name].elements()) entry_for(token)["special"] = true;
         }
-        return {contents, path.string()};
+        return {contents, path.string(), std::move(tables)};
     }
 
     std::optional<ChatTemplate> chat_template(const std::string& date) const {

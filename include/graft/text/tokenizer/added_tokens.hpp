@@ -162,7 +162,7 @@ private:
         allow_only(spec, {"id", "content", "special", "normalized", "single_word", "lstrip", "rstrip", "__type"});
         spec.expect(!spec["content"].text().empty(), "the content is empty");
         const bool control = spec["special"].flag(false);
-        return {.content = checked_spelling(spec["content"].text(), spec),
+        return {.content = std::string{checked_spelling(spec["content"].text(), spec)},
                 .control = control,
                 .normalized = spec["normalized"].flag(!control),
                 .single_word = spec["single_word"].flag(false),

@@ -17,6 +17,7 @@
 #include <graft/text/tokenizer/alphabets.hpp>
 #include <graft/text/tokenizer/component.hpp>
 #include <graft/text/tokenizer/flat_map.hpp>
+#include <graft/text/tokenizer/tables.hpp>
 #include <graft/text/tokenizer/vocabulary.hpp>
 #include <graft/text/utf8.hpp>
 
@@ -46,10 +47,10 @@ public:
     };
 
     /// `control` lists, in order, the ids that no word may be merged into. `vocabulary` must outlive the model.
-    Bpe(const JsonField& spec, const Vocabulary& vocabulary, std::vector<Token> control)
+    Bpe(const JsonField& spec, const Vocabulary& vocabulary, std::vector<Token> control, MergeTable table)
         : vocabulary_(&vocabulary),
           control_(std::move(control)),
-          merges_(spec["merges"].json().size()),
+          merges_(table.halves.size() / 2 + spec["merges"].json().size()),
           fuse_unknown_(spec["fuse_unk"].flag(false)),
           ignore_merges_(spec["ignore_merges"].flag(false)) {
         allow_only(spec, {"vocab", "merges", "unk_token", "fuse_unk", "byte_fallback", "ignore_merges", "dropout",
@@ -69,7 +70,7 @@ public:
             utf8::append(character, code);
             common_ids_[code] = vocabulary.find(character);
         }
-        read_merges(spec["merges"]);
+        read_merges(spec["merges"], std::move(table));
     }
 
     /// Appends the tokens of one word, in O(n log n) of its length.
@@ -93,28 +94,16 @@ private:
 
     bool is_control(Token id) const { return std::binary_search(control_.begin(), control_.end(), id); }
 
-    /// A merge is written "left right" or ["left", "right"].
-    static std::array<std::string_view, 2> read_pair(const nlohmann::json& entry, const JsonField& origin) {
-        if (entry.is_string()) {
-            const std::string_view text = entry.get_ref<const std::string&>();
-            const std::size_t space = text.find(' ');
-            origin.expect(space != std::string_view::npos, "'", text, "' is not a pair of tokens");
-            return {text.substr(0, space), text.substr(space + 1)};
-        }
-        origin.expect(entry.is_array() && entry.size() == 2 && entry[0].is_string() && entry[1].is_string(),
-                      "expected pairs of tokens");
-        return {entry[0].get_ref<const std::string&>(), entry[1].get_ref<const std::string&>()};
-    }
-
-    void read_merges(const JsonField& spec) {
+    void read_merges(const JsonField& spec, MergeTable table) {
         spec.expect(spec.json().is_array(), "expected a list");
+        for (const auto& entry : spec.json()) table.add(entry, spec);
+        const auto id_of = [&](std::string_view text) { return vocabulary_->id_of(text, spec); };
+        const TextList& halves = table.halves;
         std::uint32_t rank = 0;
-        std::string joined;
-        for (const auto& entry : spec.json()) {
-            const auto [left, right] = read_pair(entry, spec);
-            const auto id_of = [&](std::string_view text) { return vocabulary_->id_of(text, spec); };
-            const Token result = id_of(joined.assign(left).append(right));
-            if (!is_control(result)) merges_.assign(pair_key(id_of(left), id_of(right)), {rank++, result});
+        for (std::size_t left = 0; left < halves.size(); left += 2) {
+            const Token result = id_of(halves.joined(left, 2));
+            if (is_control(result)) continue;
+            merges_.assign(pair_key(id_of(halves[left]), id_of(halves[left + 1])), {rank++, result});
         }
     }
 

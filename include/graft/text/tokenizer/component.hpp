@@ -28,7 +28,7 @@ inline void allow_only(const JsonField& component, std::initializer_list<std::st
     }
 }
 
-inline const std::string& checked_spelling(const std::string& text, const JsonField& origin) {
+inline std::string_view checked_spelling(std::string_view text, const JsonField& origin) {
     origin.expect(text.size() <= max_token_bytes, "a token is over the limit of ", max_token_bytes, " bytes");
     return text;
 }

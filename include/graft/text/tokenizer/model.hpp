@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -15,8 +16,8 @@ class Model {
 public:
     using Workspace = Bpe::Workspace;
 
-    Model(const JsonField& spec, const Vocabulary& vocabulary, const std::vector<Token>& control)
-        : model_(checked_type(spec) == "BPE" ? Any{Bpe{spec, vocabulary, control}}
+    Model(const JsonField& spec, const Vocabulary& vocabulary, const std::vector<Token>& control, MergeTable merges)
+        : model_(checked_type(spec) == "BPE" ? Any{Bpe{spec, vocabulary, control, std::move(merges)}}
                                              : Any{WordPiece{spec, vocabulary, control}}) {}
 
     /// The oldest files do not name their model, which its fields then give away.

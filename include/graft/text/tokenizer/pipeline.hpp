@@ -16,6 +16,7 @@
 #include <graft/text/tokenizer/normalizer.hpp>
 #include <graft/text/tokenizer/post_processor.hpp>
 #include <graft/text/tokenizer/pre_tokenizer.hpp>
+#include <graft/text/tokenizer/tables.hpp>
 #include <graft/text/tokenizer/vocabulary.hpp>
 
 namespace graft::tokenization {
@@ -36,12 +37,12 @@ struct Pipeline {
     PostProcessor post_processor;
     Detokenizer detokenizer;
 
-    explicit Pipeline(const JsonField& spec)
-        : vocabulary(checked(spec)["model"]["vocab"]),
+    Pipeline(const JsonField& spec, Tables tables)
+        : vocabulary(checked(spec)["model"]["vocab"], std::move(tables.tokens)),
           normalizer(spec["normalizer"]),
           added(spec["added_tokens"], vocabulary, normalizer),
           pre_tokenizer(spec["pre_tokenizer"]),
-          model(spec["model"], vocabulary, added.control_ids()),
+          model(spec["model"], vocabulary, added.control_ids(), std::move(tables.merges)),
           post_processor(spec["post_processor"], added.id_count()),
           detokenizer(spec["decoder"]) {}
 

@@ -2,27 +2,37 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <graft/core/tokens.hpp>
 #include <graft/text/tokenizer/component.hpp>
 #include <graft/text/tokenizer/flat_map.hpp>
+#include <graft/text/tokenizer/tables.hpp>
 
 namespace graft::tokenization {
 
 class Vocabulary {
 public:
     /// An object from spellings to ids, which must be 0, 1, 2 and so on in any order.
-    explicit Vocabulary(const JsonField& spec) : spellings_(spec.object().size()), ids_(spellings_.size()) {
-        for (const auto& [text, value] : spec.object()) {
-            spec.expect(value.is_number_integer() && value.get<std::size_t>() < spellings_.size(), "the id of '", text,
-                        "' is not between 0 and ", size() - 1);
-            std::string& stored = spellings_[value.get<std::size_t>()];
-            spec.expect(stored.empty(), "'", stored, "' and '", text, "' have the same id");
-            stored = checked_spelling(text, spec);
-            ids_.assign(stored, value.get<Token>());
+    Vocabulary(const JsonField& spec, TokenTable table)
+        : table_(completed(std::move(table), spec)), ids_(table_.ids.size()) {
+        // Of a repeated spelling, the last counts.
+        std::vector<std::size_t> entries;
+        for (std::size_t entry = table_.ids.size(); entry-- > 0;) {
+            if (find(table_.spellings[entry])) continue;
+            ids_.assign(table_.spellings[entry], static_cast<Token>(table_.ids[entry]));
+            entries.push_back(entry);
+        }
+        spellings_.resize(entries.size());
+        for (const std::size_t entry : entries) {
+            const std::string_view text = checked_spelling(table_.spellings[entry], spec);
+            spec.expect(table_.ids[entry] < spellings_.size(), "the id of '", text, "' is not between 0 and ",
+                        size() - 1);
+            std::string_view& stored = spellings_[table_.ids[entry]];
+            spec.expect(stored.data() == nullptr, "'", text, "' and '", stored, "' have the same id");
+            stored = text;
         }
     }
 
@@ -46,7 +56,13 @@ public:
     }
 
 private:
-    std::vector<std::string> spellings_;
+    static TokenTable completed(TokenTable table, const JsonField& spec) {
+        for (const auto& [text, id] : spec.object()) table.add(text, id);
+        return table;
+    }
+
+    TokenTable table_;
+    std::vector<std::string_view> spellings_;
     FlatMap<std::string_view, Token> ids_;
 };
 
