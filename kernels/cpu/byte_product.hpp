@@ -83,28 +83,41 @@ struct ByteScratch {
     float staging[staged_rows<float> * std::max(packed_depth, Cols)];
 };
 
+/// Fills room.panels with some groups of op(b)[:, cols].
+template <Index Cols>
+void pack_bytes(const Codec<float>& b, bool transposed, Range groups, Range cols, ByteScratch<Cols>& room) {
+    constexpr Index panel_cols = Tile<float>::cols;
+    const auto panel = [&](Index col) { return room.panels + col / panel_cols * groups.count; };
+    const Index start = groups.first * byte_group;
+    const Index end = std::min(groups.end() * byte_group, transposed ? b.cols() : b.rows());
+    if (transposed && b.has_columns()) {
+        return b.for_columns({start, end - start}, cols, room.packed, [&](Index col, NibbleColumns columns) {
+            columns.round_to_bytes(panel(col), col % panel_cols);
+        });
+    }
+    for (Index first = start; first < end; first += room.packed_depth) {
+        const Panels<float> packed =
+            pack(b, transposed, {first, std::min(room.packed_depth, end - first)}, cols, room.packed, room.staging);
+        for (Index col = 0; col < cols.count; col += panel_cols) {
+            for (Index k = 0; k < packed.depth; k += byte_group) {
+                quantize_panel(
+                    panel(col)[(first + k - start) / byte_group],
+                    {packed.data + packed.offset(col) + k * panel_cols, std::min(byte_group, packed.depth - k),
+                     std::min(panel_cols, cols.count - col), panel_cols});
+            }
+        }
+    }
+}
+
 /// c = a · op(b)[:, cols], or c += that.
 template <Index Cols>
 void multiply_bytes(View<float> c, View<const RowGroup> a, const Codec<float>& b, bool transposed, Range cols,
                     Write write, ByteScratch<Cols>& room) {
     constexpr Index panel_cols = Tile<float>::cols;
-    const Index depth = transposed ? b.cols() : b.rows();
     const Index blocks = ceil_div(a.cols, room.groups);
     for (Index block = 0; block < blocks; ++block, write = Write::add) {
         const Range groups = share(a.cols, block, blocks);
-        const Index end = std::min(groups.end() * byte_group, depth);
-        for (Index first = groups.first * byte_group; first < end; first += room.packed_depth) {
-            const Panels<float> packed =
-                pack(b, transposed, {first, std::min(room.packed_depth, end - first)}, cols, room.packed, room.staging);
-            for (Index col = 0; col < cols.count; col += panel_cols) {
-                for (Index k = 0; k < packed.depth; k += byte_group) {
-                    quantize_panel(
-                        room.panels[col / panel_cols * groups.count + (first + k) / byte_group - groups.first],
-                        {packed.data + col * packed.depth + k * panel_cols, std::min(byte_group, packed.depth - k),
-                         std::min(panel_cols, cols.count - col), panel_cols});
-                }
-            }
-        }
+        pack_bytes(b, transposed, groups, cols, room);
         for (Index row = 0; row < c.rows; row += Tile<float>::rows) {
             const Index rows = std::min<Index>(Tile<float>::rows, c.rows - row);
             for (Index col = 0; col < cols.count; col += panel_cols) {

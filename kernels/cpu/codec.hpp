@@ -7,6 +7,7 @@
 
 #include <graft/core/view.hpp>
 #include <graft/kernels/cpu/few_rows.hpp>
+#include <graft/kernels/cpu/nibble_columns.hpp>
 #include <graft/quant/dense.hpp>
 #include <graft/quant/four_bit.hpp>
 #include <graft/quant/int8.hpp>
@@ -92,6 +93,13 @@ void prefetch_run(FourBit<Codes, Block, Kept>, const typename FourBit<Codes, Blo
     prefetch(view.codes + first / 2, count / 2);
 }
 
+template <class S>
+inline constexpr bool has_nibble_columns = false;
+
+template <FourBitCodes Codes, int Block, Scales Kept>
+inline constexpr bool has_nibble_columns<FourBit<Codes, Block, Kept>> =
+    NibbleTable::available&& Block == NibbleColumns::group;
+
 template <std::floating_point T>
 class Codec {
 public:
@@ -108,6 +116,9 @@ public:
             codec.decode_ = &decode_as<S>;
             if constexpr (requires(FewRows<T> block) { multiply_in_place(S{}, S::view(memory, rows, cols), block); }) {
                 if (fits_in_place(S{}, cols)) codec.in_place_ = &multiply_as<S>;
+            }
+            if constexpr (std::same_as<T, float> && has_nibble_columns<S>) {
+                if (cols % NibbleColumns::group == 0) codec.columns_ = &columns_as<S>;
             }
             return codec;
         }
@@ -142,6 +153,15 @@ public:
         });
     }
 
+    bool has_columns() const { return columns_ != nullptr; }
+
+    /// Calls use(col, columns) for each vector's worth of the columns of the transpose's block depth × cols.
+    void for_columns(Range depth, Range cols, float* room, std::invocable<Index, NibbleColumns> auto use) const {
+        constexpr Index width = Simd<float>::width;
+        for (Index col = 0; col < cols.count; col += width)
+            use(col, columns_(*this, {cols.first + col, std::min(width, cols.count - col)}, depth, room));
+    }
+
 private:
     template <StoragePolicy S>
     [[gnu::flatten]] static void decode_as(const Codec& codec, Index row, Index col, View<T> out) {
@@ -163,10 +183,17 @@ private:
         multiply_in_place(S{}, S::view(codec.memory_, codec.rows(), codec.cols()), block);
     }
 
+    template <StoragePolicy S>
+    [[gnu::flatten]] static NibbleColumns columns_as(const Codec& codec, Range rows, Range depth, float* room) {
+        return NibbleColumns::of<S>(S::view(codec.memory_, codec.rows(), codec.cols()), codec.cols(), rows, depth,
+                                    room);
+    }
+
     View<const T> matrix_;
     std::byte* memory_ = nullptr;
     void (*decode_)(const Codec&, Index, Index, View<T>) = nullptr;
     void (*in_place_)(const Codec&, const FewRows<T>&) = nullptr;
+    NibbleColumns (*columns_)(const Codec&, Range, Range, float*) = nullptr;
 };
 
 }  // namespace GRAFT_ISA

@@ -17,12 +17,16 @@ inline namespace GRAFT_ISA {
 template <std::floating_point T>
 struct FewRows {
     static constexpr Index most = 16;
+    /// The rows that share one reading of b.
+    static constexpr Index one_pass = 4;
     /// The elements of a in a block.
     static constexpr Index block_size = (Index{56} << 10) / sizeof(T);
     static constexpr Index scratch_size = 4 * block_size;
 
-    /// In a shallow product, summing the lanes outweighs the rest, and packing wins sooner.
-    static bool suit(Index rows, Index depth) { return rows <= (depth >= 256 ? most : 4); }
+    /// Packing wins sooner where it is cheap, and in a shallow product, where summing the lanes outweighs the rest.
+    static bool suit(Index rows, Index depth, bool packs_cheaply) {
+        return rows <= (depth < 256 ? one_pass : packs_cheaply ? most - one_pass : most);
+    }
 
     DotTarget<T> out;
     View<const T> a;

@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
+#include <graft/kernels/cpu/pack.hpp>
 #include <graft/kernels/cpu/simd_halves.hpp>
-#include <graft/kernels/cpu/team.hpp>
-#include <graft/kernels/cpu/tile.hpp>
 
 namespace graft::cpu {
 inline namespace GRAFT_ISA {
@@ -49,14 +48,28 @@ Panels<T> pair_steps(T* packed, Index depth, Index cols) {
     return panels;
 }
 
+/// As pack(), but in pairs.
+template <std::same_as<float> T>
+Panels<T> pack_pairs(const Codec<T>& source, bool transposed, Range depth, Range cols, T* packed, T* staging) {
+    if (!transposed || !source.has_columns()) {
+        pack(source, transposed, depth, cols, packed, staging);
+        return pair_steps(packed, depth.count, cols.count);
+    }
+    const Panels<T> panels = Panels<T>::packed(packed, depth.count / 2);
+    source.for_columns(depth, cols, staging, [&](Index col, NibbleColumns columns) {
+        columns.for_pairs([to = packed + panels.offset(col)](Index k, Simd<T> even, Simd<T> odd) {
+            HalfDot::pair(even, odd).store(to + k * Tile<T>::cols);
+        });
+    });
+    return panels;
+}
+
 /// c = a · b, or c += that, where both hold pairs.
 template <std::same_as<float> T>
 void multiply_pairs(View<T> c, Input<T> a, Panels<T> b, Write write) {
     if constexpr (MatrixUnit::available) {
         constexpr Index size = MatrixUnit::size;
-        const auto b_from = [&](Index col) {
-            return b.data + col / Tile<T>::cols * b.panel_step + col % Tile<T>::cols;
-        };
+        const auto b_from = [&](Index col) { return b.data + b.offset(col); };
         [[maybe_unused]] const MatrixUnit unit;
         alignas(64) T sums[size][size];
         for (Index row = 0; row < c.rows; row += size) {

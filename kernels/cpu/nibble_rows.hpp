@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include <graft/kernels/cpu/dot_tile.hpp>
-#include <graft/kernels/cpu/quantize_operands.hpp>
+#include <graft/kernels/cpu/nibble_columns.hpp>
 
 namespace graft::cpu {
 inline namespace GRAFT_ISA {
@@ -91,17 +91,19 @@ struct NibbleRows {
 
 private:
     template <class S>
-    static void spread_scales(const typename S::View weight, Range run, float* to) {
+    [[gnu::flatten]] static void spread_scales(const typename S::View weight, Range run, float* to) {
         constexpr Index block_words = S::group(0) / 8;
         if (run.first < 0) __builtin_unreachable();  // so that dividing by a power of two is one shift
         to -= run.first % block_words;
         const Index end = ceil_div(run.end(), block_words);
         if constexpr (S::nested) prefetch(weight.scale_codes + end, run.count / block_words);
-#pragma GCC unroll 4
-        for (Index block = run.first / block_words; block < end; ++block) {
-            if (block < 0) __builtin_unreachable();
-            to = std::fill_n(to, block_words, weight.scale(block));
-        }
+        const Index first = run.first / block_words;
+        for_vectors<float>(end - first, [&](auto at) {
+            float decoded[Simd<float>::width];
+            block_scales<S>(weight, {first + at.first, at.size()}).store(decoded);
+            for (Index i = 0; i < at.size(); ++i)
+                std::fill_n(to + (at.first + i) * block_words, block_words, decoded[i]);
+        });
     }
 };
 

@@ -39,7 +39,19 @@ void pad_to_vector(View<T> matrix) {
 template <std::floating_point T>
 inline constexpr Index staged_rows = Simd<T>::width;
 
-/// Packs the block depth × cols of `source`, or of its transpose.
+inline Panels<float> pack_columns(const Codec<float>& source, Range depth, Range cols, float* packed, float* staging) {
+    const auto panels = Panels<float>::packed(packed, depth.count);
+    source.for_columns(depth, cols, staging, [&](Index col, NibbleColumns columns) {
+        columns.for_pairs([to = packed + panels.offset(col)](Index k, Simd<float> even, Simd<float> odd) {
+            even.store(to + 2 * k * Tile<float>::cols);
+            odd.store(to + (2 * k + 1) * Tile<float>::cols);
+        });
+    });
+    return panels;
+}
+
+/// Packs the block depth × cols of `source`, or of its transpose. Where that is read as NibbleColumns, the depth is
+/// whole groups.
 template <std::floating_point T>
 [[gnu::flatten]] Panels<T> pack(const Codec<T>& source, bool transposed, Range depth, Range cols, T* packed,
                                 T* staging) {
@@ -47,6 +59,9 @@ template <std::floating_point T>
         return View<T>{packed + col * depth.count, depth.count, std::min(Tile<T>::cols, cols.count - col),
                        Tile<T>::cols};
     };
+    if constexpr (std::same_as<T, float>) {
+        if (transposed && source.has_columns()) return pack_columns(source, depth, cols, packed, staging);
+    }
     if (transposed) {
         for (Index col = 0; col < cols.count; col += staged_rows<T>) {
             const View<T> room{staging, std::min(staged_rows<T>, cols.count - col), depth.count,

@@ -33,7 +33,17 @@ struct Term {
 
     Index depth() const { return transpose_b ? b.cols() : b.rows(); }
     Index cols() const { return transpose_b ? b.rows() : b.cols(); }
-    bool suits_dots(Index rows) const { return transpose_b && a.depth_step == 1 && FewRows<T>::suit(rows, depth()); }
+    bool packs_cheaply() const { return transpose_b && b.has_columns(); }
+    /// Whether it is to be packed in a narrower type, which must repay rounding b.
+    bool packs_rounded(Index rows) const {
+        return (rounded.bytes || rounded.pairs) && (rows > FewRows<T>::most || packs_cheaply());
+    }
+    bool suits_dots(Index rows) const {
+        return transpose_b && a.depth_step == 1 && FewRows<T>::suit(rows, depth(), packs_cheaply()) &&
+               !packs_rounded(rows);
+    }
+    /// What the blocks' depths are multiples of.
+    Index grain(Index least) const { return packs_cheaply() ? NibbleColumns::group : least; }
 };
 
 template <std::floating_point T>
@@ -75,9 +85,9 @@ template <std::same_as<float> T>
 void multiply_halves(View<T> c, View<const T> pairs, const Term<T>& term, Range cols, T* scratch) {
     const Index blocks = ceil_div(term.depth(), Blocking<T>::depth);
     for (Index block = 0; block < blocks; ++block) {
-        const Range depth = share(term.depth(), block, blocks, half_grain);
-        pack(term.b, term.transpose_b, depth, cols, scratch, scratch + Blocking<T>::packed_size);
-        const Panels<T> b = pair_steps(scratch, depth.count, cols.count);
+        const Range depth = share(term.depth(), block, blocks, term.grain(half_grain));
+        const Panels<T> b =
+            pack_pairs(term.b, term.transpose_b, depth, cols, scratch, scratch + Blocking<T>::packed_size);
         multiply_pairs(c, pairs.col_range(depth.first / 2, b.depth), b, block == 0 ? term.write : Write::add);
     }
 }
@@ -97,14 +107,14 @@ void multiply_term(View<T> result, const Term<T>& term, Range rows, Range cols, 
     }
 
     if constexpr (ByteDot::available && std::same_as<T, float>) {
-        if (term.rounded.bytes) {
+        if (term.rounded.bytes && term.packs_rounded(result.rows)) {
             return multiply_bytes(c, term.rounded.bytes.row_range(rows.first, rows.count), term.b, term.transpose_b,
                                   cols, term.write, *reinterpret_cast<ByteScratch<Block::cols>*>(scratch));
         }
     }
 
     if constexpr (HalfDot::available && std::same_as<T, float>) {
-        if (term.rounded.pairs)
+        if (term.rounded.pairs && term.packs_rounded(result.rows))
             return multiply_halves(c, term.rounded.pairs.row_range(rows.first, rows.count), term, cols, scratch);
     }
 
@@ -112,7 +122,7 @@ void multiply_term(View<T> result, const Term<T>& term, Range rows, Range cols, 
                           (result.rows <= Block::unpacked_rows || term.b.dense().stride <= Block::cols);
     const Index blocks = ceil_div(term.depth(), a.depth_step == 1 ? Block::depth : Block::strided_depth);
     for (Index block = 0; block < blocks; ++block) {
-        const Range depth = share(term.depth(), block, blocks, Simd<T>::width);
+        const Range depth = share(term.depth(), block, blocks, term.grain(Simd<T>::width));
         const Panels<T> b =
             in_place
                 ? Panels<T>::of(term.b.dense().row_range(depth.first, depth.count).col_range(cols.first, cols.count))

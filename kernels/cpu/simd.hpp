@@ -127,17 +127,43 @@ struct Simd {
     }
 
     /// Transposes a square of width × width elements.
-    [[gnu::flatten]] static void transpose(const T* from, Index from_stride, T* to, Index to_stride) {
+    static void transpose(const T* from, Index from_stride, T* to, Index to_stride) {
+        transpose([=](int i) { return load(from + i * from_stride); }, to, to_stride);
+    }
+
+    [[gnu::flatten]] static void transpose(std::invocable<int> auto row, T* to, Index to_stride) {
         packets::PacketBlock<Packet, width> square;
 #pragma GCC unroll 16
-        for (int i = 0; i < width; ++i) square.packet[i] = load(from + i * from_stride).packet;
-        packets::ptranspose(square);
+        for (int i = 0; i < width; ++i) square.packet[i] = row(i).packet;
+        transpose_in_registers(square);
 #pragma GCC unroll 16
         for (int i = 0; i < width; ++i) of(square.packet[i]).store(to + i * to_stride);
     }
 
 private:
     static constexpr bool has_masks = packets::unpacket_traits<Packet>::masked_store_available;
+
+    static void transpose_in_registers(packets::PacketBlock<Packet, width>& square) {
+#ifdef EIGEN_VECTORIZE_AVX512
+        if constexpr (std::same_as<T, float>) {
+            // Four perfect shuffles, which are half the instructions of Eigen's way.
+            const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+#pragma GCC unroll 4
+            for (int round = 0; round < 4; ++round) {
+                Packet next[width];
+#pragma GCC unroll 16
+                for (int i = 0; i < width; ++i)
+                    next[i] =
+                        _mm512_permutex2var_ps(square.packet[i / 2], i % 2 == 0 ? low : high, square.packet[i / 2 + 8]);
+#pragma GCC unroll 16
+                for (int i = 0; i < width; ++i) square.packet[i] = next[i];
+            }
+            return;
+        }
+#endif
+        packets::ptranspose(square);
+    }
 
     /// eˣ = 2ⁿ · eʳ for x ≥ −60. As 2ⁿ cannot be subnormal, it is one shift, and this takes half of pexp's time.
     static Simd bounded_exp(Simd x) {

@@ -69,6 +69,31 @@ inline void store_low_bytes(std::int8_t* to, Words words) {
     std::memcpy(to, &bytes, sizeof bytes);
 }
 
+/// The entries of a table of 256 for up to a vector's worth of codes. Lanes beyond them hold some entry.
+inline Simd<float> look_up_bytes(const float* table, const std::uint8_t* codes, Index count) {
+#if defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512BW__) && defined(__AVX512VL__)
+    // Each permutation covers five bits of a code, and the other three choose among them. A gather is slower.
+    const __m512i indices = _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((1U << count) - 1, codes));
+    __m512 found[8];
+#pragma GCC unroll 8
+    for (Index i = 0; i < 8; ++i)
+        found[i] =
+            _mm512_permutex2var_ps(_mm512_loadu_ps(table + 32 * i), indices, _mm512_loadu_ps(table + 32 * i + 16));
+#pragma GCC unroll 4
+    for (int half = 4; half > 0; half /= 2) {
+        const __mmask16 upper = _mm512_test_epi32_mask(indices, _mm512_set1_epi32(32 * half));
+#pragma GCC unroll 4
+        for (int i = 0; i < half; ++i) found[i] = _mm512_mask_blend_ps(upper, found[i], found[half + i]);
+    }
+    return Simd<float>::of(found[0]);
+#else
+    Floats found{};
+#pragma GCC unroll 16
+    for (int i = 0; i < Simd<float>::width; ++i) found[i] = table[codes[i < count ? i : 0]];
+    return cast_bits<Simd<float>>(found);
+#endif
+}
+
 /// 16 values from −1 to 1 as ByteDot's b wants them, in which to look up 4-bit codes.
 class ByteTable {
 public:

@@ -44,6 +44,9 @@ struct Panels {
     /// Panel after panel, each contiguous.
     static Panels packed(const T* data, Index depth) { return {data, depth, Tile<T>::cols, depth * Tile<T>::cols}; }
     static Panels of(View<const T> matrix) { return {matrix.data, matrix.rows, matrix.stride, Tile<T>::cols}; }
+
+    /// Where a column starts.
+    Index offset(Index col) const { return col / Tile<T>::cols * panel_step + col % Tile<T>::cols; }
 };
 
 enum class Write { replace, add };
@@ -61,16 +64,15 @@ struct ExactDot {
     }
 };
 
-/// One tile: Tile::rows rows of `Vectors` whole vectors. Where a has fewer rows, its last stands in for the rest.
-template <int Vectors, class Dot, std::floating_point T>
+/// One tile: `Rows` rows of `Vectors` whole vectors. Where a has fewer rows, its last stands in for the rest.
+template <int Rows, int Vectors, class Dot, std::floating_point T>
 [[gnu::always_inline]] inline void multiply_tile(T* c, Index c_stride, Strided<T> a, Index a_rows, Panels<T> b, T scale,
                                                  Write write) {
     using V = Simd<T>;
-    constexpr int rows = Tile<T>::rows;
-    V sums[rows][Vectors];
-    const T* a_row[rows];
+    V sums[Rows][Vectors];
+    const T* a_row[Rows];
 #pragma GCC unroll 8
-    for (int i = 0; i < rows; ++i) {
+    for (int i = 0; i < Rows; ++i) {
         a_row[i] = a.data + std::min<Index>(i, a_rows - 1) * a.row_step;
 #pragma GCC unroll 4
         for (int j = 0; j < Vectors; ++j) {
@@ -84,7 +86,7 @@ template <int Vectors, class Dot, std::floating_point T>
 #pragma GCC unroll 4
         for (int j = 0; j < Vectors; ++j) b_values[j] = V::load(b.data + j * V::width);
 #pragma GCC unroll 8
-        for (int i = 0; i < rows; ++i) {
+        for (int i = 0; i < Rows; ++i) {
             const V a_value(a_row[i][k]);
 #pragma GCC unroll 4
             for (int j = 0; j < Vectors; ++j) sums[i][j] = Dot::add(sums[i][j], a_value, b_values[j]);
@@ -92,7 +94,7 @@ template <int Vectors, class Dot, std::floating_point T>
     }
 
 #pragma GCC unroll 8
-    for (int i = 0; i < rows; ++i, c += c_stride) {
+    for (int i = 0; i < Rows; ++i, c += c_stride) {
 #pragma GCC unroll 4
         for (int j = 0; j < Vectors; ++j) {
             T* const place = c + j * V::width;
@@ -104,15 +106,18 @@ template <int Vectors, class Dot, std::floating_point T>
 template <int Vectors, class Dot, std::floating_point T>
 [[gnu::noinline]] void multiply_whole_tile(T* c, Index c_stride, const Strided<T>& a, const Panels<T>& b, T scale,
                                            Write write) {
-    multiply_tile<Vectors, Dot>(c, c_stride, a, Tile<T>::rows, b, scale, write);
+    multiply_tile<Tile<T>::rows, Vectors, Dot>(c, c_stride, a, Tile<T>::rows, b, scale, write);
 }
 
-/// A tile that c only partly covers is computed on the stack.
-template <int Vectors, class Dot, std::floating_point T>
+/// A tile that c only partly covers is computed on the stack. The widest also comes in lower heights.
+template <int Rows, int Vectors, class Dot, std::floating_point T>
 [[gnu::noinline]] void multiply_edge_tile(const View<T>& c, const Strided<T>& a, const Panels<T>& b, T scale,
                                           Write write) {
-    T edge[Tile<T>::rows][Vectors * Simd<T>::width];
-    multiply_tile<Vectors, Dot>(edge[0], std::ssize(edge[0]), a, c.rows, b, scale, Write::replace);
+    if constexpr (Rows > 4 && Vectors == Tile<T>::vectors && std::same_as<T, float>) {
+        if (c.rows <= Rows - 1) return multiply_edge_tile<Rows - 1, Vectors, Dot>(c, a, b, scale, write);
+    }
+    T edge[Rows][Vectors * Simd<T>::width];
+    multiply_tile<Rows, Vectors, Dot>(edge[0], std::ssize(edge[0]), a, c.rows, b, scale, Write::replace);
     write_rows<T>(c, {edge[0], c.rows, c.cols, std::ssize(edge[0])}, write);
 }
 
@@ -126,7 +131,7 @@ void multiply_any_tile(const View<T>& c, const Strided<T>& a, const Panels<T>& b
     if (c.rows == Tile<T>::rows && c.cols == Vectors * Index{Simd<T>::width}) {
         multiply_whole_tile<Vectors, Dot>(c.data, c.stride, a, b, scale, write);
     } else {
-        multiply_edge_tile<Vectors, Dot>(c, a, b, scale, write);
+        multiply_edge_tile<Tile<T>::rows, Vectors, Dot>(c, a, b, scale, write);
     }
 }
 

@@ -100,19 +100,21 @@ TEST_CASE_TEMPLATE("dense products are right at every size, stride and transposi
     }
 }
 
-TEST_CASE("a few rows meet 4-bit weights rightly, whatever their blocks and however deep") {
+TEST_CASE("a few rows, or a few more, meet 4-bit weights rightly, whatever their blocks and however deep") {
     Cpu<> cpu{{.threads = 2}};
     Rng rng{8};
     for (int trial = 0; trial < 120; ++trial) {
-        const Index rows = 1 + rng.below(17), outputs = 1 + rng.below(trial % 2 == 0 ? 20 : 250);
-        const Index inputs = 8 * (1 + rng.below(trial % 2 == 0 ? 1200 : 80));
+        const Index rows = 1 + rng.below(24), outputs = 1 + rng.below(trial % 2 == 0 ? 20 : 250);
+        // Rows of whole blocks are packed in another way.
+        const Index inputs = round_up(1 + rng.below(trial % 2 == 0 ? 9600 : 640), trial % 5 < 2 ? 64 : 8);
         INFO("trial ", trial, ": ", rows, " x ", outputs, " x ", inputs);
         // Neighbouring blocks get unlike scales, so that taking the wrong one shows.
         const Tensor<> values =
             tabulate(cpu, {outputs, inputs}, [&](Index i) { return rng.uniform(-1, 1) / (1 + i / 32 % 7); });
         const std::array weights{Weight{values, NF4{}}, Weight{values, FourBit<Float4, 32, Scales::f32>{}},
-                                 Weight{values, FourBit<NormalFloat4, 4096>{}}};
-        const Weight<Cpu<>>& weight = weights[trial % 3];
+                                 Weight{values, FourBit<NormalFloat4, 4096>{}},
+                                 Weight{values, FourBit<Float4, 64, Scales::f32>{}}};
+        const Weight<Cpu<>>& weight = weights[trial / 2 % 4];
         const Fenced<float> x{rows, inputs, rng}, y{rows, outputs, rng, false};
         Numbers expected(rows * outputs);
         add_product<float>({expected.data(), rows, outputs, outputs}, 0, x.view, weight.decode().view(),

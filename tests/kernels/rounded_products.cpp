@@ -66,6 +66,27 @@ TEST_CASE("rounded products are as accurate as promised both ways, whatever the 
     CHECK_FAILS(Cpu<double>({.products = Products::int8}), "Cpu<float>");
 }
 
+TEST_CASE("4-bit weights whose rows are whole blocks are rounded from five rows on, however the work is shared") {
+    for (const RoundedMode& mode : rounded_modes) {
+        Rng rng{6};
+        for (int trial = 0; trial < (mode.available ? 12 : 0); ++trial) {
+            const Index rows = 5 + 2 * trial;
+            const Index inputs = 64 * (1 + rng.below(trial % 4 == 0 ? 60 : 5));
+            const Index outputs = 1 + rng.below(trial % 4 == 0 ? 60 : 500);
+            const AnyStorage storage{trial % 3 == 0 ? AnyStorage::Kind::fp4 : AnyStorage::Kind::nf4};
+            INFO(message(rows, " x ", inputs, " x ", outputs));
+            const auto result = [&](int threads, Products products) {
+                return project_both_ways({.threads = threads, .products = products}, rows, inputs, outputs, storage).y;
+            };
+            const Numbers rounded = result(1, mode.products);
+            const double error = relative_error(rounded, result(1, Products::exact));
+            CHECK(error < 1.25 * mode.most_error);  // FP4's values fall badly among 7-bit levels
+            CHECK(error > mode.least_error / 4);
+            CHECK(result(3, mode.products) == rounded);
+        }
+    }
+}
+
 TEST_CASE("a few rows meet 4-bit weights on integers too") {
     Rng rng{5};
     for (int trial = 0; trial < (cpu::ByteDot::available ? 32 : 0); ++trial) {

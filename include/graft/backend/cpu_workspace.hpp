@@ -69,7 +69,7 @@ public:
     /// Room for the rounded left operand of a product; none if that is exact, or has so few rows that its time goes on
     /// reading the weight.
     Ref<Buffer> rounded_input(bool frozen, Index rows, Index cols) {
-        if (!frozen || rows <= cpu::FewRows<T>::most) return {};
+        if (!frozen || rows <= cpu::FewRows<T>::one_pass) return {};
         if (products_ == Products::int8)
             return memory_.allocate(rows * ceil_div(cols, cpu::byte_group) * Index{sizeof(cpu::RowGroup)});
         if (products_ == Products::exact || cols < cpu::half_grain) return {};
