@@ -77,16 +77,20 @@ inline void add_factors(GgufWriter& gguf, AdapterFile& file, const GgufLayer& la
                         Index interleaved_head_dim) {
     const bool table = layer.kind == GgufLayer::Kind::table;
     const Index rank = *options.rank;
-    const auto read = [&](std::string_view name, const Shape& shape) {
-        return file.read(file.claim(message(layer.path, '.', name), shape));
+    const auto claim = [&](std::string_view name, const Shape& shape) {
+        return file.claim(message(layer.path, '.', name), shape);
     };
-    const std::vector<float> a = read(table ? "lora_embedding_A" : "lora_A.weight", {rank, layer.inputs});
-    std::vector<float> b = read(table ? "lora_embedding_B" : "lora_B.weight", {layer.outputs, rank});
+    const std::string a = claim(table ? "lora_embedding_A" : "lora_A.weight", {rank, layer.inputs});
+    const std::string b = claim(table ? "lora_embedding_B" : "lora_B.weight", {layer.outputs, rank});
     const double scale = *options.alpha / (options.rslora ? std::sqrt(rank) : static_cast<double>(rank));
-    for (float& value : b) value = static_cast<float>(scale * value);
-    if (layer.rotated && interleaved_head_dim > 0) b = interleave_halves(b, rank, interleaved_head_dim);
-    gguf.add_matrix(layer.name + ".weight.lora_a", table ? transpose(a, layer.inputs) : a, table ? rank : layer.inputs);
-    gguf.add_matrix(layer.name + ".weight.lora_b", b, rank);
+    gguf.add_matrix(layer.name + ".weight.lora_a", table ? layer.inputs : rank, table ? rank : layer.inputs,
+                    [=, &file] { return table ? transpose(file.read(a), layer.inputs) : file.read(a); });
+    gguf.add_matrix(layer.name + ".weight.lora_b", layer.outputs, rank, [=, &file] {
+        std::vector<float> values = file.read(b);
+        for (float& value : values) value = static_cast<float>(scale * value);
+        if (layer.rotated && interleaved_head_dim > 0) values = interleave_halves(values, rank, interleaved_head_dim);
+        return values;
+    });
 
     // PEFT keeps a copy of the frozen weight of an adapted embedding or head.
     if (const std::string copy = layer.path + ".weight"; layer.kind != GgufLayer::Kind::inner && file.has(copy))

@@ -3,8 +3,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include <graft/io/files.hpp>
 
@@ -22,29 +25,33 @@ public:
         put(metadata_, value);
     }
 
-    void add_matrix(std::string_view name, std::span<const float> values, Index cols) {
-        ++tensor_count_;
+    /// save() asks for the values, so only one matrix is in memory at a time.
+    void add_matrix(std::string_view name, Index rows, Index cols, std::function<std::vector<float>()> values) {
         put_text(descriptors_, name);
         put<std::uint32_t>(descriptors_, 2);
         put<std::uint64_t>(descriptors_, cols);  // extents go from the innermost
-        put<std::uint64_t>(descriptors_, std::ssize(values) / cols);
+        put<std::uint64_t>(descriptors_, rows);
         put(descriptors_, f32_tensor);
-        put<std::uint64_t>(descriptors_, data_.size());
-        data_.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
-        align(data_);
+        put<std::uint64_t>(descriptors_, data_bytes_);
+        data_bytes_ += round_up(rows * cols * Index{sizeof(float)}, alignment);
+        matrices_.push_back(std::move(values));
     }
 
     /// The file appears whole or not at all.
     void save(const std::filesystem::path& path) const {
         std::string header = "GGUF";
         put(header, version);
-        put(header, tensor_count_);
+        put<std::uint64_t>(header, matrices_.size());
         put(header, key_count_);
         header += metadata_ + descriptors_;
-        align(header);
+        header.resize(round_up(std::ssize(header), alignment));
         AtomicFile file{path};
         file.write(header);
-        file.write(data_);
+        for (const auto& matrix : matrices_) {
+            std::vector<float> values = matrix();
+            values.resize(round_up(std::ssize(values), alignment / Index{sizeof(float)}));
+            file.write(std::as_bytes(std::span{values}));
+        }
         file.commit();
     }
 
@@ -53,6 +60,7 @@ private:
     static constexpr std::uint32_t real_type = 6;
     static constexpr std::uint32_t text_type = 8;
     static constexpr std::uint32_t f32_tensor = 0;
+    static constexpr Index alignment = 32;
 
     template <std::regular T>
     static void put(std::string& bytes, T value) {
@@ -64,17 +72,16 @@ private:
         bytes += text;
     }
 
-    static void align(std::string& bytes) { bytes.resize(round_up(std::ssize(bytes), 32)); }
-
     void add_key(std::string_view key, std::uint32_t type) {
         ++key_count_;
         put_text(metadata_, key);
         put(metadata_, type);
     }
 
-    std::string metadata_, descriptors_, data_;
+    std::string metadata_, descriptors_;
+    std::vector<std::function<std::vector<float>()>> matrices_;
     std::uint64_t key_count_ = 0;
-    std::uint64_t tensor_count_ = 0;
+    Index data_bytes_ = 0;
 };
 
 }  // namespace graft
