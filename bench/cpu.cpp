@@ -8,8 +8,9 @@ namespace {
 
 struct WallClock {
     static CpuOptions options() {
-        const bool in_bytes = is_sweeping() && sweep_text("case") == "layer" && sweep_text("flags") == "--compute=int8";
-        return {.products = in_bytes ? Products::int8 : Products::exact};
+        const std::string flags = is_sweeping() && sweep_text("case") == "layer" ? sweep_text("flags") : "";
+        if (flags == "--compute=bf16") return {.products = Products::bf16};
+        return {.products = flags == "--compute=int8" ? Products::int8 : Products::exact};
     }
 
     static double seconds(Cpu<>&, const std::invocable auto& work) { return seconds_taken(work); }

@@ -24,7 +24,7 @@ from sweeps.job import Job, Setup
 from sweeps.results import FOLDER, Result, Results, table
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
-PEER_MODULES = {"PEFT": "peft_side", "tokenizers": "peft_side", "llama.cpp": "llama_side"}
+PEER_MODULES = {"PEFT": "peft_side", "tokenizers": "peft_side", "llama.cpp": "llama_side", "gguf": "llama_side"}
 OPENMP_SPIN_SECONDS = 0.2
 
 

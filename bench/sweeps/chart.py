@@ -14,10 +14,12 @@ TITLES = {
     "generate": "Generation",
     "load": "Loading and quantizing",
     "eval": "Evaluation",
+    "classify": "Classifying",
     "checkpoint": "Checkpoints",
     "start-up": "Start-up to first step",
     "tokenize": "Tokenizing",
     "merge": "Merging",
+    "export": "Exporting",
     "threads": "1, 2 and 16 threads",
 }
 

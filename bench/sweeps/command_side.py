@@ -51,6 +51,11 @@ def evaluate(setup: Setup, job: Job) -> float:
     return time_verb(setup, job, "eval", base=job.base, adapter=setup.adapter(job), data=data)
 
 
+def predict(setup: Setup, job: Job) -> float:
+    data = materials.token_rows(setup, job)
+    return time_verb(setup, job, "predict", base=job.base, adapter=setup.adapter(job), data=data)
+
+
 def generate(setup: Setup, job: Job) -> float:
     """What one more token costs: the difference between runs that end after the first token and after the last."""
 
@@ -67,6 +72,13 @@ def generate(setup: Setup, job: Job) -> float:
 
 def merge(setup: Setup, job: Job) -> float:
     return time_verb(setup, job, "merge", base=job.base, adapter=setup.adapter(job))
+
+
+def export(setup: Setup, job: Job) -> float:
+    def sample() -> float:
+        return run(setup, job, "export", adapter=setup.adapter(job), out=setup.emptied_out() / "lora.gguf")[0]
+
+    return warm_median(sample, setup.seconds)
 
 
 def train(setup: Setup, job: Job) -> float:

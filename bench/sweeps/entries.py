@@ -1,4 +1,4 @@
-"""Every entry of the sweep. The kernels were tuned on none of these sizes, but for smollm2-135m."""
+"""Every entry of the sweep. The kernels were tuned on none of these sizes, but for smollm2-135m and esm2-8m."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -36,7 +36,8 @@ def layers(device: str) -> Iterator[Entry]:
             job = Job("", base, method, rank, rows, inputs=inputs, outputs=outputs, backward=backward)
             yield Entry(name, "layer", "library", job)
             if (device, base, method, backward) == ("cpu", "nf4", "lora", False):  # where the peer may round to bf16
-                yield Entry(f"{name}-int8", "layer", "library", replace(job, flags=("--compute=int8",)))
+                for narrow in ("bf16", "int8"):
+                    yield Entry(f"{name}-{narrow}", "layer", "library", replace(job, flags=(f"--compute={narrow}",)))
 
 
 def generation(device: str) -> Iterator[Entry]:
@@ -71,6 +72,21 @@ def evaluation(dense: str) -> Iterator[Entry]:
         yield Entry(f"eval/{through}/{model}-{base}-{method}", "evaluate", through, job, peer_task=peer_task)
 
 
+def classifying(dense: str) -> Iterator[Entry]:
+    sizes = (("odd-bert", 3, 29), ("odd-bert", 44, 77), ("esm2-8m", 11, 333))
+    for (model, rows, seq), (verb, base, method) in product(
+        sizes, (("eval", dense, "lora"), ("predict", "nf4", "dora"))
+    ):
+        job = Job(model, base, method, rows=rows, seq=seq)
+        name = f"classify/{verb}/{model}-{rows}x{seq}-{base}-{method}"
+        yield Entry(name, "evaluate" if verb == "eval" else verb, "command", job, peer_task="load_and_classify")
+
+
+def exporting() -> Iterator[Entry]:
+    for model in (SMALL, LARGE):
+        yield Entry(f"export/command/{model}", "export", "command", Job(model), "gguf")
+
+
 def merging() -> Iterator[Entry]:
     for model, method in product((SMALL, LARGE), METHODS):
         yield Entry(f"merge/library/{model}-{method}", "merge", "library", Job(model, "f32", method))
@@ -102,8 +118,9 @@ def threading() -> Iterator[Entry]:
 
 def entries(device: str) -> Iterator[Entry]:
     yield from layers(device)
-    models = [*generation(device), *loading(), *evaluation("f32" if device == "cpu" else "bf16"), *checkpoints()]
-    # graft_bench_cuda holds no whole model, and the last three groups never use a GPU.
+    dense = "f32" if device == "cpu" else "bf16"
+    models = [*generation(device), *loading(), *evaluation(dense), *classifying(dense), *checkpoints()]
+    # graft_bench_cuda holds no whole model, and the last four groups never use a GPU.
     yield from (entry for entry in [*models, *start_up()] if device == "cpu" or entry.through == "command")
     if device == "cpu":
-        yield from [*tokenizing(), *merging(), *threading()]
+        yield from [*tokenizing(), *merging(), *exporting(), *threading()]

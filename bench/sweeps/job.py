@@ -80,3 +80,11 @@ def warm_median(sample: Callable[[], float], at_least: float, warm: bool = False
     if not warm:
         samples(at_least / 3)
     return statistics.median(samples(at_least))
+
+
+def time_writing(setup: Setup, write: Callable[[Path], object]) -> float:
+    def sample() -> float:
+        out = setup.emptied_out()
+        return seconds_taken(lambda: write(out))
+
+    return warm_median(sample, setup.seconds)

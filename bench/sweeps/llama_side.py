@@ -11,8 +11,11 @@ from importlib import import_module
 from pathlib import Path
 from urllib.request import Request
 
+import gguf
+from safetensors.numpy import load_file
+
 from . import command_side, materials, peft_job
-from .job import Job, Setup, warm_median
+from .job import RANK, Job, Setup, time_writing, warm_median
 
 sys.path.append(str(materials.BENCH.parent / "tests" / "parity"))
 llama_cpp = import_module("llama_cpp")
@@ -28,6 +31,30 @@ def gguf_files(setup: Setup, job: Job) -> tuple[Path, Path]:
     if not adapter.exists():
         command_side.run(setup, job, "export", adapter=setup.adapter(job), out=adapter)
     return base, adapter
+
+
+def export(setup: Setup, job: Job) -> float:
+    """An adapter's factors, renamed and reordered, through llama.cpp's own writer."""
+
+    def write(out: Path) -> None:
+        config = materials.read_config(setup.model(job))
+        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+        writer = gguf.GGUFWriter(out / "lora.gguf", "llama")
+        writer.add_type(gguf.GGUFType.ADAPTER)
+        writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
+        writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, 2 * RANK)
+        for key, values in load_file(setup.adapter(job) / "adapter_model.safetensors").items():
+            layer, factor, _ = key.removeprefix("base_model.model.").rsplit(".", 2)
+            if factor == "lora_B" and layer.endswith(("q_proj", "k_proj")):
+                values = values.reshape(-1, 2, config["head_dim"] // 2, RANK).swapaxes(1, 2).reshape(values.shape)
+            writer.add_tensor(f"{names.get_name(layer)}.weight.{factor.lower()}", values)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        peft_job.sync_files(out)
+
+    return time_writing(setup, write)
 
 
 def require_vector_instructions(log: Path) -> None:

@@ -5,6 +5,7 @@ import random
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from .job import RANK, TARGETS, Job, Setup
 
@@ -12,6 +13,8 @@ BENCH = Path(__file__).resolve().parent.parent
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 VOCABULARY = 49152
+ENCODER_TARGETS = r".*\.layer\..*\.(query|key|value|dense)"
+CLASSES = 5
 ROW_CHARACTERS = 2000
 
 
@@ -24,6 +27,20 @@ def prepare(setup: Setup, models: Iterable[str]) -> None:
             unfinished.rename(setup.folder / name)
 
 
+def read_config(folder: Path | str) -> Any:
+    return json.loads(Path(folder, "config.json").read_text())
+
+
+def classifies(folder: Path | str) -> bool:
+    return read_config(folder)["model_type"] in ("bert", "esm")
+
+
+def model_class(folder: Path | str) -> Any:
+    import transformers
+
+    return transformers.AutoModelForSequenceClassification if classifies(folder) else transformers.AutoModelForCausalLM
+
+
 def make_model(name: str, out: Path) -> None:
     """A base in bf16, as models are published, and a LoRA and a DoRA that are no longer fresh."""
     import peft
@@ -32,18 +49,18 @@ def make_model(name: str, out: Path) -> None:
     from huggingface_hub import hf_hub_download
 
     torch.manual_seed(0)
-    config = transformers.AutoConfig.from_pretrained(BENCH / "models" / name)
-    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    source = BENCH / "models" / name
+    model = model_class(source).from_config(transformers.AutoConfig.from_pretrained(source), dtype=torch.bfloat16)
     model.save_pretrained(out / "base")
-    for file in TOKENIZER_FILES:
+    for file in () if classifies(source) else TOKENIZER_FILES:
         shutil.copyfile(hf_hub_download(TOKENIZER, file), out / "base" / file)
     for method in ("lora", "dora"):
         options = peft.LoraConfig(
-            task_type="CAUSAL_LM",
+            task_type="SEQ_CLS" if classifies(source) else "CAUSAL_LM",
             r=RANK,
             lora_alpha=2 * RANK,
             use_dora=method == "dora",
-            target_modules=TARGETS.split(","),
+            target_modules=ENCODER_TARGETS if classifies(source) else TARGETS.split(","),
         )
         adapted = peft.get_peft_model(model, options)
         for key, parameter in adapted.named_parameters():
@@ -65,7 +82,9 @@ def read_column(path: Path, column: str) -> list[object]:
 def token_rows(setup: Setup, job: Job) -> Path:
     """Rows of one length, so that the peer computes no padding."""
     draw = random.Random(0)
-    rows = ({"input_ids": draw.choices(range(VOCABULARY), k=job.seq)} for _ in range(job.rows))
+    ids = range(read_config(setup.model(job))["vocab_size"])
+    labels = ({"label": row % CLASSES} if classifies(setup.model(job)) else {} for row in range(job.rows))
+    rows = ({"input_ids": draw.choices(ids, k=job.seq), **label} for label in labels)
     return write_rows(setup.folder / "tokens.jsonl", rows)
 
 

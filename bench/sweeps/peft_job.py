@@ -10,7 +10,7 @@ import torch
 import transformers
 from beside_peft import Workload, adamw, take_step, with_adapter
 
-from .materials import read_column
+from .materials import classifies, model_class, read_column
 
 OPTIMIZER_FILE = "optimizer.pt"
 
@@ -23,8 +23,9 @@ def load_base(folder: Path | str, base: str, device: str) -> Any:
     dtype = {"f32": torch.float32, "bf16": torch.bfloat16}.get(base, compute_type(device))
     four_bits = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True, "bnb_4bit_compute_dtype": dtype}
     bits = {"nf4": {"load_in_4bit": True, **four_bits}, "int8": {"load_in_8bit": True}}.get(base)
-    options = {"quantization_config": transformers.BitsAndBytesConfig(**bits)} if bits else {}
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, device_map=device, **options)
+    dense = {"llm_int8_skip_modules": ["classifier"]} if classifies(folder) else {}  # or PEFT cannot load its head
+    options = {"quantization_config": transformers.BitsAndBytesConfig(**bits, **dense)} if bits else {}
+    return model_class(folder).from_pretrained(folder, dtype=dtype, device_map=device, **options)
 
 
 def sync_files(folder: Path) -> None:

@@ -20,10 +20,11 @@ from peft.helpers import DoraCaching
 from tokenizers import Tokenizer
 
 from . import materials, peft_job
-from .job import Job, Setup, seconds_taken, warm_median
+from .job import Job, Setup, seconds_taken, time_writing, warm_median
 
 # PEFT is too slow to make as many tokens as graft. The shorter context that this leaves it is to its advantage.
 GENERATED_TOKENS = 8
+CLASSIFIER_BATCH = 8  # graft's default
 
 transformers.logging.disable_progress_bar()
 
@@ -125,6 +126,19 @@ def load_and_evaluate(setup: Setup, job: Job) -> float:
     return time_work(setup, lambda: mean_loss(adapted_model(setup, job), data))
 
 
+def load_and_classify(setup: Setup, job: Job) -> float:
+    """Up to the probabilities, from which a loss or a label is a trifle."""
+    data = materials.token_rows(setup, job)
+
+    def probabilities() -> list[object]:
+        model = adapted_model(setup, job)
+        ids = torch.tensor(materials.read_column(data, "input_ids"), device=model.device)
+        with inference():
+            return [model(batch).logits.softmax(-1).tolist() for batch in ids.split(CLASSIFIER_BATCH)]
+
+    return time_work(setup, probabilities)
+
+
 def generate(setup: Setup, job: Job) -> float:
     times = []
 
@@ -148,14 +162,6 @@ def merge(setup: Setup, job: Job) -> float:
         seconds = seconds_taken(model.merge_adapter)
         model.unmerge_adapter()
         return seconds
-
-    return warm_median(sample, setup.seconds)
-
-
-def time_writing(setup: Setup, write: Callable[[Path], object]) -> float:
-    def sample() -> float:
-        out = setup.emptied_out()
-        return seconds_taken(lambda: write(out))
 
     return warm_median(sample, setup.seconds)
 
