@@ -28,8 +28,8 @@ void for_logged_losses(const std::filesystem::path& folder, Use use) {
         const nlohmann::json json = parse_json(line, where);
         const JsonField row{json, where};
         const bool held_out = row.object().contains("eval_loss");
-        use(held_out ? LossCurve::Series::held_out : LossCurve::Series::training, wide_count(row["step"]),
-            real_or_nan(row[held_out ? "eval_loss" : "loss"]));
+        use(held_out ? LossCurve::Series::held_out : LossCurve::Series::training, detail::wide_count(row["step"]),
+            detail::real_or_nan(row[held_out ? "eval_loss" : "loss"]));
     }
 }
 

@@ -32,12 +32,12 @@ Metrics begin_metrics(const OutFolder& out, RunRecord record, Index steps, const
 
 RunNotes read_notes(const Checkpoint& checkpoint, const OutFolder& out) {
     const JsonField notes{checkpoint.run().notes, message(out.path() / checkpoint_file, ": notes")};
-    return {.status = {.done = wide_count(notes["steps"]),
-                       .skipped = wide_count(notes["skipped_steps"]),
-                       .loss = real_or_nan(notes["loss"]),
-                       .targets = wide_count(notes["tokens"]),
-                       .evaluated_at = wide_count(notes["evaluated_at"])},
-            .metrics = {wide_count(notes["metrics_bytes"]), wide_count(notes["events_bytes"])},
+    return {.status = {.done = detail::wide_count(notes["steps"]),
+                       .skipped = detail::wide_count(notes["skipped_steps"]),
+                       .loss = detail::real_or_nan(notes["loss"]),
+                       .targets = detail::wide_count(notes["tokens"]),
+                       .evaluated_at = detail::wide_count(notes["evaluated_at"])},
+            .metrics = {detail::wide_count(notes["metrics_bytes"]), detail::wide_count(notes["events_bytes"])},
             .seconds = notes["seconds"].real()};
 }
 

@@ -28,7 +28,7 @@ void report_training(const Settings& settings, nlohmann::json result, const RunS
         fmt::format("{} in {}, last loss {:.4f}", counted(status.done, "step"), clock_time(seconds), status.loss);
     if (status.skipped > 0) text += message(", ", counted(status.skipped, "step"), " skipped");
     if (const JsonField fields{result, settings.out}; fields.object().contains("eval_loss")) {
-        text += fmt::format(", held-out loss {:.4f}", real_or_nan(fields["eval_loss"]));
+        text += fmt::format(", held-out loss {:.4f}", detail::real_or_nan(fields["eval_loss"]));
     }
     if (result.contains("eval_accuracy"))
         text += fmt::format(", accuracy {:.4f}", JsonField{result, settings.out}["eval_accuracy"].real());

@@ -8,6 +8,7 @@
 #include <graft/interop/xtensor.hpp>
 
 #include "support/errors.hpp"
+#include "support/full_disk.hpp"
 #include "support/temp_folder.hpp"
 
 namespace graft::test {
@@ -56,6 +57,9 @@ TEST_CASE(".npy files of either precision and order are read, and damaged ones r
     const Tensor<> values = tensor(cpu, {2, 3}, {1, 2, 3, 4, 5, 6});
     save_npy(path, slice(values, Axis::cols, 1, 2));
     CHECK(load_npy(cpu, path).string() == "[[2, 3], [5, 6]]");
+    CHECK_FAILS_SYSTEM((FullDisk{20}, save_npy(path, values)), "cannot write", "values.npy");
+    CHECK(load_npy(cpu, path).string() == "[[2, 3], [5, 6]]");
+    CHECK(folder.entries() == 1);
 
     xt::dump_npy(path.string(), xt::xarray<double, xt::layout_type::column_major>{{1, 2, 3}, {4, 5, 6}});
     CHECK(load_npy(cpu, path).string() == values.string());

@@ -37,6 +37,8 @@ private:
     bool on_host_;
 };
 
+namespace detail {
+
 class ImaginaryLink final : public HostLink {
 public:
     ImaginaryLink() : HostLink(std::make_unique<ImaginaryChunks>()) {}
@@ -45,6 +47,8 @@ public:
     void to_device(void*, const void*, Index) override {}
     void join() noexcept override {}
 };
+
+}  // namespace detail
 
 template <Real T = float>
 class Dry final : public Runtime {
@@ -188,7 +192,7 @@ private:
     }
 
     std::unique_ptr<DryWorkspace> workspace_;
-    ImaginaryLink host_link_;
+    detail::ImaginaryLink host_link_;
     double flops_ = 0;
     Index kept_ = 0;
     Index most_passing_ = 0;

@@ -3,8 +3,6 @@
 
 #include <filesystem>
 #include <fstream>
-#include <span>
-#include <string>
 #include <vector>
 
 #if __has_include(<xtensor/containers/xarray.hpp>)  // since 0.26
@@ -16,6 +14,7 @@
 #endif
 
 #include <graft/autograd/create.hpp>
+#include <graft/io/atomic_file.hpp>
 #include <graft/io/file.hpp>
 
 namespace graft {
@@ -46,13 +45,12 @@ Tensor<B> load_npy(B& backend, const std::filesystem::path& path) {
     fail(path, " holds values of the type ", file.m_typestring, ", not float32 or float64");
 }
 
-/// As float32, or as float64 from a backend that computes in it.
+/// As float32, or as float64 from a backend that computes in it. The file appears whole or not at all.
 template <Backend B, Real T>
 void save_npy(const std::filesystem::path& path, const Tensor<B, T>& tensor) {
     const std::vector values = values_as<typename B::Accum>(tensor).to_vector();
     const std::vector<std::size_t> extents(tensor.shape().extents().begin(), tensor.shape().extents().end());
-    const std::string bytes = xt::dump_npy(xt::adapt(values, extents));
-    File{path, O_WRONLY | O_CREAT | O_TRUNC}.write(0, std::as_bytes(std::span{bytes}));
+    write_file(path, xt::dump_npy(xt::adapt(values, extents)));
 }
 
 }  // namespace graft

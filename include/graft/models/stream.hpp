@@ -19,6 +19,8 @@ struct Stream {
     Tensor<B> settle() const { return pending.raw ? finish(pending, residual) : residual; }
 };
 
+namespace detail {
+
 /// Starts to copy the input of a recomputed block to the host, if that is where it is to wait.
 template <Backend B>
 Ref<Offloaded> offload_if_planned(const Tensor<B>& input, [[maybe_unused]] Index block) {
@@ -32,6 +34,8 @@ Ref<Offloaded> offload_if_planned(const Tensor<B>& input, [[maybe_unused]] Index
     return {};
 }
 
+}  // namespace detail
+
 /// stream = block(stream, context) for each block. The first `recomputed` keep only their input and a copy of the
 /// context, and run again in the backward pass.
 template <Backend B, std::copyable Context, std::invocable<Stream<B>, const Context&> Block>
@@ -43,7 +47,7 @@ Stream<B> run_blocks(const std::vector<Block>& blocks, Stream<B> stream, const C
                 return block(Stream<B>{x}, context).settle();
             };
             const Tensor<B> input = stream.settle();
-            keeping = {.on_host = offload_if_planned(input, i), .needed_next = keeping.on_host};
+            keeping = {.on_host = detail::offload_if_planned(input, i), .needed_next = keeping.on_host};
             stream = {recompute(run, input, keeping)};
         } else {
             stream = blocks[i](std::move(stream), context);

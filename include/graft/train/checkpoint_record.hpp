@@ -41,6 +41,8 @@ struct RunRecord {
     nlohmann::json notes = nlohmann::json::object();
 };
 
+namespace detail {
+
 /// A count of up to 63 bits.
 inline Index wide_count(const JsonField& field) {
     field.expect(field.json().is_number_unsigned() && std::in_range<Index>(field.json().get<std::uint64_t>()),
@@ -50,8 +52,6 @@ inline Index wide_count(const JsonField& field) {
 
 /// JSON has no numbers that are not finite, and holds them as null.
 inline double real_or_nan(const JsonField& field) { return field.real(std::numeric_limits<double>::quiet_NaN()); }
-
-namespace detail {
 
 struct OptimizerRecord {
     UpdateState state;
