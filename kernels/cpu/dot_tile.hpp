@@ -37,13 +37,13 @@ template <std::floating_point T, int Inputs>
 using DotSums = Simd<T>[Inputs][dot_tile_rows];
 
 /// sums[i][j] += a[i] · b[j], at one step in depth.
-template <std::floating_point T, int Inputs>
+template <class Dot = ExactDot, std::floating_point T, int Inputs>
 void add_step(DotSums<T, Inputs>& sums, const T* const (&a)[Inputs], auto at, const Simd<T> (&b)[dot_tile_rows]) {
 #pragma GCC unroll 4
     for (int i = 0; i < Inputs; ++i) {
         const Simd<T> x = at.load(a[i]);
 #pragma GCC unroll 4
-        for (int j = 0; j < dot_tile_rows; ++j) sums[i][j] = fma(x, b[j], sums[i][j]);
+        for (int j = 0; j < dot_tile_rows; ++j) sums[i][j] = Dot::add(sums[i][j], x, b[j]);
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <graft/kernels/cpu/half_nibble_rows.hpp>
 #include <graft/kernels/cpu/nibble_rows.hpp>
 #include <graft/quant/dense.hpp>
 #include <graft/quant/four_bit.hpp>
@@ -32,7 +33,7 @@ struct FewRows {
     View<const T> a;
     Index first_row, first_col;  // of the block within b
     Index b_cols;
-    bool may_round;  // to bytes
+    bool in_bytes, in_halves;  // what it may round to
     T* scratch;
 
     /// Calls multiply(part of out, b's rows) for strips of at least this many rows.
@@ -84,7 +85,11 @@ requires(NibbleTable::available) void multiply_in_place(FourBit<Codes, Block, Ke
                                                         const typename FourBit<Codes, Block, Kept>::View& b,
                                                         const FewRows<T>& block) {
     if constexpr (ByteDot::available) {
-        if (block.may_round) return block.template multiply_nibbles<ByteNibbleRows, S>(b);
+        if (block.in_bytes) return block.template multiply_nibbles<ByteNibbleRows, S>(b);
+    }
+    if constexpr (HalfDot::available && Block >= HalfNibbleRows::piece) {
+        if (block.in_halves && block.b_cols % HalfNibbleRows::piece == 0)
+            return block.template multiply_nibbles<HalfNibbleRows, S>(b);
     }
     block.template multiply_nibbles<NibbleRows, S>(b);
 }

@@ -57,7 +57,7 @@ struct NibbleRows {
         for_chunks(first, fetch, [&, table = NibbleTable{values, 1}](Index start, auto& codes, const auto& scale) {
             // One row of a takes the scales once, after all eight steps. For more there are too few registers.
             DotSums<float, Inputs> unscaled{};
-#pragma GCC unroll 1
+#pragma GCC unroll 4
             for (Index step = 0; step < 8; ++step) {
                 V decoded[dot_tile_rows];
 #pragma GCC unroll 4

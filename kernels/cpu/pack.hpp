@@ -21,6 +21,13 @@ void transpose(View<T> to, Input<T> from) {
         for (; rows == width && col + width <= from.cols; col += width) {
             Simd<T>::transpose(from[row] + col, from.stride, to[col] + row, to.stride);
         }
+        if (rows == width && from.cols - col > width / 4) {  // as with the factor of a low rank
+            const ShortVector<T> rest{col, from.cols - col};
+            T square[width][width];
+            Simd<T>::transpose([&](int i) { return rest.load(from[row + i]); }, square[0], width);
+            for (Index i = 0; i < rest.count; ++i) Simd<T>::load(square[i]).store(to[col + i] + row);
+            continue;
+        }
         for (; col < from.cols; ++col) {
             for (Index i = row; i < row + rows; ++i) to[col][i] = from[i][col];
         }

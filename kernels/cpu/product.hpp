@@ -17,7 +17,7 @@ inline namespace GRAFT_ISA {
 struct Rounded {
     View<const RowGroup> bytes{};
     View<const float> pairs{};
-    bool few_bytes = false;  // a product with few rows rounds them itself
+    bool few_bytes = false, few_halves = false;  // a product with few rows rounds them itself
 };
 
 /// scale · a · op(b), which lands on the result's columns from `first_col` on.
@@ -77,6 +77,7 @@ void multiply_few_rows(View<T> c, Strided<T> a, const Term<T>& term, Index all_r
                          depth.first,
                          term.b.cols(),
                          term.rounded.few_bytes,
+                         term.rounded.few_halves,
                          scratch});
     }
 }

@@ -36,8 +36,20 @@ struct HalfDot {
     static V add(V sums, V a, V b) {
         return V::of(_mm512_dpbf16_ps(sums.packet, cast_bits<__m512bh>(a), cast_bits<__m512bh>(b)));
     }
+
+    /// Bytes, each in a half of its own.
+    static UnsignedWords spread(const void* bytes) {
+        return UnsignedWords(_mm512_cvtepu8_epi16(_mm256_loadu_si256(static_cast<const __m256i*>(bytes))));
+    }
+
+    /// By the lowest five bits of each half.
+    static V look_up(V table, UnsignedWords codes) {
+        return cast_bits<V>(_mm512_permutexvar_epi16(__m512i(codes), cast_bits<__m512i>(table)));
+    }
 #else
     static constexpr bool available = false;
+    static UnsignedWords spread(const void* bytes);
+    static V look_up(V table, UnsignedWords codes);
     static V narrow(V first, V second);
     static V pair(V even, V odd);
     static V add(V sums, V a, V b);

@@ -238,7 +238,8 @@ private:
 
     Rounded round_if(bool frozen, Input<T> a) {
         const bool in_bytes = frozen && workspace_.products() == Products::int8;
-        Rounded rounded{workspace_.rounded_input(frozen, a.rows, a.cols), {.few_bytes = in_bytes}};
+        Rounded rounded{workspace_.rounded_input(frozen, a.rows, a.cols),
+                        {.few_bytes = in_bytes, .few_halves = frozen && workspace_.products() == Products::bf16}};
         if (!rounded.memory) return rounded;
         if constexpr (cpu::ByteDot::available && std::same_as<T, float>) {
             if (in_bytes) {
