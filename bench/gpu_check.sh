@@ -20,6 +20,7 @@ These run when no stage is named, in this order:
 
 These run only by name:
   sizes      packed examples, full fine-tuning, and other models, lengths and ranks
+  profile    the time of each kind of kernel in one step of the larger workloads
   kernels    the benchmark of each kernel and layer
   peer       generation and loading beside PEFT, by sweep.py; needs bitsandbytes and SmolLM2's tokenizer
   quality    held-out loss in FP8 against bf16; MODEL is a real model's folder, and E2E the E2E dev set's CSV
@@ -40,11 +41,11 @@ stage_build() {
     local tree=build/gpu-tree
     cmake --preset test -B $tree -DGRAFT_SANITIZE=OFF -DGRAFT_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-90}" \
         -DCMAKE_CXX_FLAGS_RELEASE=-O2 -DGRAFT_MARCH=x86-64-v3 --log-level=WARNING >/dev/null &&
-        cmake --build $tree --target test_cuda graft graft_bench_cuda || exit 1
+        cmake --build $tree --target test_cuda graft graft_bench_cuda graft_kernel_times || exit 1
     rm -rf $programs && mkdir -p $programs/lib
-    install -s $tree/{test_cuda,graft,graft_bench_cuda} $programs || exit 1
+    install -s $tree/{test_cuda,graft,graft_bench_cuda,libgraft_kernel_times.so} $programs || exit 1
     # The other machine needs only its own C, C++ and NVIDIA libraries.
-    ldd $programs/{graft,graft_bench_cuda} | awk '$2 == "=>" { print $3 }' | sort -u |
+    ldd $programs/{graft,graft_bench_cuda,libgraft_kernel_times.so} | awk '$2 == "=>" { print $3 }' | sort -u |
         grep -Ev '/lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+|cublasLt|cudnn|nvrtc|nccl)\.so' | xargs cp -t $programs/lib
     SECONDS=0
 }
@@ -205,6 +206,16 @@ stage_kernels() {
     attempt kernels kernels 120 $programs/graft_bench_cuda --benchmark_min_time=0.02 --benchmark_filter='/7b|model_step'
     mapfile -t -O ${#rows[@]} rows < <(
         awk '/^cuda\// { sub("/manual_time", "", $1); print $1 "|" $2 " " $3 "|" $NF }' <<<"$output")
+}
+
+stage_profile() {
+    local name
+    for name in qdora-7b qlora-8b lora-7b; do
+        CUDA_INJECTION64_PATH=$PWD/$programs/libgraft_kernel_times.so workload "$name, traced" - - $name steps=2 ||
+            continue
+        grep -q '^kernel time|' <<<"$output" || judge "$name's kernels" "" "CUPTI reports them" 0
+        mapfile -t -O ${#rows[@]} rows < <(sed -n 's/^kernel time|/  /p' <<<"$output")
+    done
 }
 
 stage_sanitize() {
