@@ -98,21 +98,37 @@ GRAFT_HOST_DEVICE float largest_magnitude(const In* values, Index count) {
     return cast_bits<float>(largest);
 }
 
-/// Divides `count` values by their largest magnitude, which it returns, and finds the nearest code to each.
-/// Codes past `count` stand for zero.
-template <int N, int Block, std::floating_point In>
-GRAFT_HOST_DEVICE float encode_block(const Codebook<N>& book, const In* values, Index count, float offset,
-                                     std::uint8_t (&codes)[Block]) {
-    float scaled[Block];
-    if (count == Block) {  // a loop of known length vectorizes
-        for (int i = 0; i < Block; ++i) scaled[i] = static_cast<float>(values[i]) - offset;
-    } else {
-        for (int i = 0; i < Block; ++i) scaled[i] = i < count ? static_cast<float>(values[i]) - offset : 0;
+/// Divides a block's `count` values, less the offset, by their largest magnitude, which it returns, and calls
+/// take(first, codes) with the nearest code to each. Codes past `count` stand for zero.
+///
+/// They come in short runs, since a GPU sets aside the largest stack of any kernel for every thread that it can hold.
+template <int Block, int N, std::floating_point In, class Take>
+GRAFT_HOST_DEVICE float encode_block(const Codebook<N>& book, const In* values, Index count, float offset, Take take) {
+    constexpr int run = Block < 64 ? Block : 64;
+    float scaled[run];
+    const auto read = [&](Index first) {
+        if (count - first >= run) {  // a loop of known length vectorizes
+            for (int i = 0; i < run; ++i) scaled[i] = static_cast<float>(values[first + i]) - offset;
+        } else {
+            for (int i = 0; i < run; ++i)
+                scaled[i] = first + i < count ? static_cast<float>(values[first + i]) - offset : 0;
+        }
+    };
+    read(0);
+    float largest = largest_magnitude(scaled, run);
+    for (Index first = run; Block > run && first < count; first += run) {
+        read(first);
+        const float both[]{largest, largest_magnitude(scaled, run)};
+        largest = largest_magnitude(both, 2);
     }
-    const float largest = largest_magnitude(scaled, Block);
     const float inverse = 1 / (largest > 1e-38F ? largest : 1e-38F);
-    for (float& value : scaled) value *= inverse;
-    book.nearest(scaled, codes);
+    for (Index first = 0; first < Block && first < count; first += run) {
+        if constexpr (Block > run) read(first);
+        for (float& value : scaled) value *= inverse;
+        std::uint8_t codes[run];
+        book.nearest(scaled, codes);
+        take(first, codes);
+    }
     return largest;
 }
 

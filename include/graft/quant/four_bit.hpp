@@ -46,20 +46,24 @@ struct FourBit {
 
         template <std::floating_point In>
         GRAFT_HOST_DEVICE float encode(Index first, Index count, const In* values) const {
-            std::uint8_t nearest[Block];
-            const float largest = encode_block(book(), values, count, 0, nearest);
-            std::uint8_t pairs[Block / 2];
-            for (Index i = 0; i < Block / 2; ++i) pairs[i] = nearest[2 * i] << 4 | nearest[2 * i + 1];
-            memcpy(codes + first / 2, pairs, ceil_div(count, 2));
+            const float largest = encode_block<Block>(book(), values, count, 0, [&](Index from, const auto& nearest) {
+                constexpr Index run = sizeof nearest;
+                std::uint8_t pairs[run / 2];
+                for (Index i = 0; i < run / 2; ++i) pairs[i] = nearest[2 * i] << 4 | nearest[2 * i + 1];
+                memcpy(codes + (first + from) / 2, pairs, count - from < run ? ceil_div(count - from, 2) : run / 2);
+            });
             if constexpr (!nested) scales[first / Block] = largest;
             return largest;
         }
 
         GRAFT_HOST_DEVICE void encode_scales(Index first, Index count, const float* block_scales,
                                              float mean) const requires nested {
-            std::uint8_t nearest[scale_run];
-            scales[1 + first / scale_run] = encode_block(DynamicFloat8::book(), block_scales, count, mean, nearest);
-            for (Index i = 0; i < count; ++i) scale_codes[first + i] = nearest[i];
+            const auto take = [&](Index from, const auto& nearest) {
+                constexpr Index run = sizeof nearest;
+                memcpy(scale_codes + first + from, nearest, count - from < run ? count - from : run);
+            };
+            scales[1 + first / scale_run] =
+                encode_block<scale_run>(DynamicFloat8::book(), block_scales, count, mean, take);
             if (first == 0) scales[0] = mean;
         }
     };

@@ -20,14 +20,19 @@ struct Int8 {
 
         template <std::floating_point In>
         GRAFT_HOST_DEVICE void encode(Index first, Index count, const In* values) const {
-            const float largest = largest_magnitude(values, count);
+            encode_under(scales[first / cols] = largest_magnitude(values, count), first, count, values);
+        }
+
+        /// Any part of a row whose largest magnitude is known.
+        template <std::floating_point In>
+        GRAFT_HOST_DEVICE void encode_under(float largest, Index first, Index count, const In* values) const {
             const float factor = 127 / (largest > 1e-35F ? largest : 1e-35F);
             std::int8_t* const out = codes + first;
-            scales[first / cols] = largest;
-            if (!std::isfinite(largest)) count = 0;  // the scale spoils the whole row, whatever its codes
-            for (Index i = 0; i < count; ++i)
+            const Index sound =
+                std::isfinite(largest) ? count : 0;  // else the scale spoils the row, whatever its codes
+            for (Index i = 0; i < sound; ++i)
                 out[i] = static_cast<std::int8_t>(std::rint(static_cast<float>(values[i]) * factor));
-            for (Index i = count; i < cols; ++i) out[i] = 0;
+            for (Index i = sound; i < count; ++i) out[i] = 0;
         }
 
         template <Real Out>
