@@ -56,11 +56,43 @@ struct NormGradients {
     Accum* bias = nullptr;             // written unless null
 };
 
-/// Dropout on attention's probabilities. That of query i, head h and the key at position j is dropped as column
-/// j · heads + h of row i would be. Null keys drop nothing.
-struct AttentionDropout {
+/// A mask, by the key of each row. Null keys drop nothing.
+struct RowDropout {
     const std::uint64_t* keys = nullptr;
     kernels::DropoutMask mask{0};
+
+    GRAFT_HOST_DEVICE explicit operator bool() const { return keys != nullptr; }
+};
+
+/// One of several projections of the same input, whose results lie side by side.
+///   project:       y  =   x · Wᵀ + scale · low · factorᵀ   (factor is B)
+///   project_back:  dx = Σ dy · W + scale · dropout(low · factor)   (factor is A)
+/// `low` is empty where there is no low-rank term.
+template <std::semiregular Codec, Real T, std::floating_point Accum>
+struct ProjectionPart {
+    Codec weight;
+    View<const T> low{};
+    View<const Accum> factor{};
+    double scale = 1;
+    bool frozen = false;   // a backend may run the product with W in 8 bits, if it was asked to
+    RowDropout dropout{};  // for project_back alone
+};
+
+/// One side of a low-rank term: its input x with A, or its result's gradient dy with B. Written for B, and with A
+/// transposed,
+///   narrowed  = scale · dropout(wide) · factor
+///   gradient += scale · dropout(wide)ᵀ · other
+/// where either result may be empty.
+template <Real T, std::floating_point Accum>
+struct RankSide {
+    bool is_input = false;
+    View<const T> wide{};
+    RowDropout dropout{};
+    double scale = 1;
+    View<const Accum> factor{};
+    View<T> narrowed{};
+    View<const T> other{};  // what the other side was narrowed to
+    View<Accum> gradient{};
 };
 
 struct AttentionShape {
@@ -82,7 +114,8 @@ struct Sequences {
     Index count;
     Index longest;
     Index past = 0;  // keys that precede the first query; only with a single sequence
-    AttentionDropout dropout{};
+    /// The probability of query i, head h and the key at position j is dropped as column j · heads + h of row i is.
+    RowDropout dropout{};
 };
 
 template <class T>

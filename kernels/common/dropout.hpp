@@ -2,6 +2,7 @@
 // splitting, packing or recomputing a batch, or changing device, cannot change it.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
 #include <graft/core/random.hpp>
@@ -28,13 +29,24 @@ public:
     explicit DropoutMask(double probability)
         : threshold_(static_cast<std::uint32_t>(probability * 0x1p32)), survivor_(1 / (1 - probability)) {}
 
-    /// 0 for a dropped element, and 1 / (1 - probability) for the rest. 32-bit arithmetic vectorizes everywhere.
-    template <class T>
-    GRAFT_HOST_DEVICE T factor(std::uint64_t row_key, std::uint32_t column) const {
+    /// 32-bit arithmetic vectorizes everywhere. A stored run resumes exactly only while this stays as it is.
+    GRAFT_HOST_DEVICE bool keeps(std::uint64_t row_key, std::uint32_t column) const {
         std::uint32_t bits = (column + static_cast<std::uint32_t>(row_key)) * 0x9e3779b1U;
         bits = (bits ^ (bits >> 16) ^ static_cast<std::uint32_t>(row_key >> 32)) * 0x85ebca6bU;
         bits = (bits ^ (bits >> 13)) * 0xc2b2ae35U;
-        return static_cast<T>(survivor_) * static_cast<T>(static_cast<std::int32_t>(bits >= threshold_));
+        return bits >= threshold_;
+    }
+
+    /// 1 / (1 - probability)
+    template <std::floating_point T>
+    GRAFT_HOST_DEVICE T survivor() const {
+        return static_cast<T>(survivor_);
+    }
+
+    /// 0 for a dropped element, and survivor() for the rest.
+    template <std::floating_point T>
+    GRAFT_HOST_DEVICE T factor(std::uint64_t row_key, std::uint32_t column) const {
+        return survivor<T>() * static_cast<T>(static_cast<std::int32_t>(keeps(row_key, column)));
     }
 
 private:

@@ -28,8 +28,8 @@ public:
     }
 
     /// `position` is that of the first query among the keys, and the dropout's keys start at that query.
-    QueryPanel(const AttentionShape& shape, Qkv<const T> head, Index head_index, Index position,
-               AttentionDropout dropout, T* scratch)
+    QueryPanel(const AttentionShape& shape, Qkv<const T> head, Index head_index, Index position, RowDropout dropout,
+               T* scratch)
         : shape_(shape),
           head_index_(head_index),
           dropout_(dropout),
@@ -184,7 +184,7 @@ private:
 
     const AttentionShape& shape_;
     Index head_index_;
-    AttentionDropout dropout_;
+    RowDropout dropout_;
     Qkv<const T> head_;
     Index position_;
     Index lanes_;
@@ -206,7 +206,7 @@ void for_query_panels(const Team& team, const Qkv<const T>& in, const AttentionS
             const Qkv<const T> mine{in.q.row_range(first, queries.count).col_range(head * dim, dim),
                                     in.k.row_range(keys.first, keys.count).col_range(kv_col, dim),
                                     in.v.row_range(keys.first, keys.count).col_range(kv_col, dim)};
-            AttentionDropout dropout = sequences.dropout;
+            RowDropout dropout = sequences.dropout;
             if (dropout.keys != nullptr) dropout.keys += first;
             body(QueryPanel<T>{shape, mine, head, first - bounds[0] + sequences.past, dropout, team.scratch<T>(worker)},
                  head, queries, keys);

@@ -3,6 +3,7 @@
 
 #include <graft/kernels/common/activation.hpp>
 #include <graft/kernels/cuda/affine.cuh>
+#include <graft/kernels/cuda/quick.cuh>
 
 namespace graft::gpu {
 
@@ -11,14 +12,15 @@ struct ActivatedPack {
     Pack<W> value, slope;
 };
 
-template <Activation Kind, int W>
+template <Activation Kind, Value T, int W>
 __device__ ActivatedPack<W> activate_pack(const Pack<W>& x) {
+    using Number = std::conditional_t<std::same_as<T, bf16>, Quick, float>;
     ActivatedPack<W> result;
 #pragma unroll
     for (int i = 0; i < W; ++i) {
-        const kernels::Activated<float> each = kernels::activate<Kind>(x[i]);
-        result.value[i] = each.value;
-        result.slope[i] = each.slope;
+        const kernels::Activated<Number> each = kernels::activate<Kind>(Number(x[i]));
+        result.value[i] = static_cast<float>(each.value);
+        result.slope[i] = static_cast<float>(each.slope);
     }
     return result;
 }
@@ -33,7 +35,7 @@ __global__ void activate_kernel(Walk walk, View<T> y, Affine<T, float> x) {
     for (Index row = strip.first; row < strip.end; row += strip.step) {
         const Pack<W> input = gate(row);
         const Pack<W> factor = up(row);  // read even if unused, so that no branch stands between the two loads
-        const Pack<W> value = activate_pack<Kind>(input).value;
+        const Pack<W> value = activate_pack<Kind, T>(input).value;
         store(y[row] + strip.col, gated ? value * factor : value);
     }
 }
@@ -55,7 +57,7 @@ __global__ void activate_backward_kernel(Walk walk, AffineSums<T> dx, View<const
         const Pack<W> raw_gate = gate.raw(row);
         const Pack<W> raw_up = up.raw(row);
         const Pack<W> gradient = load<W>(dy[row] + strip.col);
-        const ActivatedPack<W> f = activate_pack<Kind>(gate.finish(raw_gate));
+        const ActivatedPack<W> f = activate_pack<Kind, T>(gate.finish(raw_gate));
         gate.add(row, gated ? gradient * f.slope * up.finish(raw_up) : gradient * f.slope, raw_gate);
         if (gated) up.add(row, gradient * f.value, raw_up);
     }

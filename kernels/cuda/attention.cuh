@@ -84,7 +84,7 @@ public:
 
 private:
     AttentionShape shape_;
-    AttentionDropout dropout_;
+    RowDropout dropout_;
     Index start_;
     int past_, window_;
 };

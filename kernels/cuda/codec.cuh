@@ -6,6 +6,7 @@
 
 #include <graft/kernels/cuda/few_rows.cuh>
 #include <graft/kernels/cuda/fp8.cuh>
+#include <graft/kernels/cuda/norm_growth.cuh>
 #include <graft/kernels/cuda/weights.cuh>
 #include <graft/quant/dense.hpp>
 
@@ -56,6 +57,10 @@ public:
     void project_few_rows(Stream stream, View<T> out, View<const T> in, const LowRankTerm<T>& term) const {
         kernels_->project_few_rows(*this, stream, out, in, term);
     }
+    void norm_growth(Stream stream, const ColumnSums& out, View<const float> a, View<const float> b,
+                     float scale) const {
+        kernels_->norm_growth(*this, stream, out, a, b, scale);
+    }
     void bound(Stream stream, float* largest) const { kernels_->bound(*this, stream, largest); }
     void round(Stream stream, View<fp8> out, const float* largest, bool transposed) const {
         kernels_->round(*this, stream, out, largest, transposed);
@@ -68,6 +73,7 @@ private:
         void (*squared_norms)(const Codec&, Stream, float*, Axis);
         bool (*packs)(const Codec&);
         void (*project_few_rows)(const Codec&, Stream, View<T>, View<const T>, const LowRankTerm<T>&);
+        void (*norm_growth)(const Codec&, Stream, const ColumnSums&, View<const float>, View<const float>, float);
         void (*bound)(const Codec&, Stream, float*);
         void (*round)(const Codec&, Stream, View<fp8>, const float*, bool);
     };
@@ -100,6 +106,10 @@ private:
                                      const LowRankTerm<T>& term) {
             gpu::project_few_rows(stream, out, in, Matrix(codec), term);
         }
+        static void norm_growth(const Codec& codec, Stream stream, const ColumnSums& out, View<const float> a,
+                                View<const float> b, float scale) {
+            gpu::norm_growth(stream, out, Matrix(codec), a, b, scale);
+        }
         static void bound(const Codec& codec, Stream stream, float* largest) {
             gpu::bound(stream, largest, Matrix(codec));
         }
@@ -108,7 +118,7 @@ private:
         }
 
         static constexpr Kernels kernels{decode<T>,        decode<float>, squared_norms, packs,
-                                         project_few_rows, bound,         round};
+                                         project_few_rows, norm_growth,   bound,         round};
     };
 
     const void* memory_ = nullptr;

@@ -70,18 +70,16 @@ __global__ void dropout_kernel(Walk walk, View<T> out, View<const T> in, const s
         const std::uint64_t key = keys[row];
         const Pack<W> values = load<W>(in[row] + strip.col);
         const Pack<W> before = accumulate ? load<W>(out[row] + strip.col) : Pack<W>::all(0);
-        const auto factors =
-            Pack<W>::of([&](int i) { return mask.factor<float>(key, static_cast<std::uint32_t>(strip.col) + i); });
+        const Pack<W> factors = kept(Pack<W>::all(mask.survivor<float>()), mask, key, strip.col);
         store(out[row] + strip.col, values * factors + before);
     }
 }
 
 /// out = mask ⊙ in, or out += that.
 template <Value T>
-void dropout(Stream stream, View<T> out, Input<T> in, const std::uint64_t* keys, kernels::DropoutMask mask,
-             bool accumulate) {
+void dropout(Stream stream, View<T> out, Input<T> in, const RowDropout& rows, bool accumulate) {
     Walk{out.rows, out.cols, all_fit_packs(out, in)}.run(stream, dropout_kernel<full_width, T>, dropout_kernel<1, T>,
-                                                         out, in, keys, mask, accumulate);
+                                                         out, in, rows.keys, rows.mask, accumulate);
 }
 
 }  // namespace graft::gpu

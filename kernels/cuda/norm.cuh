@@ -64,69 +64,113 @@ struct alignas(16) RowTerms {
     float mean_along, mean;
 };
 
-template <int W, Value T>
-__global__ void __launch_bounds__(max_row_threads)
-    row_terms_kernel(RowTerms* terms, View<const T> dy, View<const T> x, NormWeights<float> norm) {
-    const Index row = blockIdx.x;
-    const RowStatistics statistics = row_statistics<W>(x[row], x.cols, norm);
-    float along = 0;
-    float sum = 0;
-    for_row_packs<W>(x.cols, [&](Index col) {
-        const Pack<W> u = load<W>(dy[row] + col) * load<W>(norm.weight + col);
-        along += (u * statistics.normalize(load<W>(x[row] + col))).sum();
-        sum += u.sum();
-    });
-    along = block_reduce(along);
-    sum = norm.centered ? block_reduce(sum) : 0;
-    if (threadIdx.x == 0) terms[row] = {statistics, along / x.cols, sum / x.cols};
-}
-
 template <Value T>
 struct NormSums {
     AffineSums<T> pending;
     ColumnSums weight, bias;
 };
 
+/// All that the backward kernels are given.
+template <Value T>
+struct NormBackward {
+    NormGradients<T, float> d;
+    NormSums<T> sums;
+    View<const T> x;
+    Affine<T, float> pending;
+    NormWeights<float> norm;
+};
+
+/// One pack of columns in the backward pass.
 template <int W, Value T>
-__global__ void add_norm_backward_kernel(Walk walk, NormGradients<T, float> d, NormSums<T> sums, View<const T> x,
-                                         Affine<T, float> pending, const float* weights, const RowTerms* terms) {
-    const Strip strip = walk.mine();
-    if (!strip) return;
-    const Index col = strip.col;
-    const Pack<W> weight = load<W>(weights + col);
-    AffineColumnsBackward<W, T> branch{sums.pending, pending, col};
-    Pack<W> d_weight{};
-    Pack<W> d_bias{};
-    for (Index row = strip.first; row < strip.end; row += strip.step) {
-        const RowTerms term = terms[row];
-        const Pack<W> dy = load<W>(d.normed[row] + col);
-        const Pack<W> unit = term.statistics.normalize(load<W>(x[row] + col));
-        const Pack<W> d_sum = d.sum ? load<W>(d.sum[row] + col) : Pack<W>::all(0);
-        const Pack<W> raw = branch.raw_if_needed(row);
+class NormColumns {
+public:
+    __device__ NormColumns(const NormBackward<T>& job, Index col)
+        : job_(job), col_(col), weight_(load<W>(job.norm.weight + col)), branch_(job.sums.pending, job.pending, col) {}
+
+    __device__ void add(Index row, const RowTerms& term) {
+        const NormGradients<T, float>& d = job_.d;
+        const Pack<W> dy = load<W>(d.normed[row] + col_);
+        const Pack<W> unit = term.statistics.normalize(load<W>(job_.x[row] + col_));
+        const Pack<W> d_sum = d.sum ? load<W>(d.sum[row] + col_) : Pack<W>::all(0);
+        const Pack<W> raw = branch_.raw_if_needed(row);
         const Pack<W> dx =
-            (dy * weight - term.mean - unit * term.mean_along) * term.statistics.inverse_deviation + d_sum;
-        d_weight = d_weight + dy * unit;
-        d_bias = d_bias + dy;
-        if (d.pending.raw) branch.add(row, dx, raw);
-        if (d.pending.raw.data != d.residual.data) store(d.residual[row] + col, dx);
+            (dy * weight_ - term.mean - unit * term.mean_along) * term.statistics.inverse_deviation + d_sum;
+        d_weight_ = d_weight_ + dy * unit;
+        d_bias_ = d_bias_ + dy;
+        if (d.pending.raw) branch_.add(row, dx, raw);
+        if (d.pending.raw.data != d.residual.data) store(d.residual[row] + col_, dx);
     }
-    branch.give_sums(strip);
-    sums.weight.give(strip, col, d_weight);
-    sums.bias.give(strip, col, d_bias);
+
+    __device__ void give_sums(const Strip& strip) const {
+        branch_.give_sums(strip);
+        job_.sums.weight.give(strip, col_, d_weight_);
+        job_.sums.bias.give(strip, col_, d_bias_);
+    }
+
+private:
+    const NormBackward<T>& job_;
+    Index col_;
+    Pack<W> weight_;
+    AffineColumnsBackward<W, T> branch_;
+    Pack<W> d_weight_{}, d_bias_{};
+};
+
+/// A block finds its row's terms. It notes them if there is room, and otherwise finishes the row from the cache.
+template <int W, Value T>
+__global__ void __launch_bounds__(max_row_threads)
+    norm_rows_backward_kernel(const __grid_constant__ NormBackward<T> job, RowTerms* notes) {
+    // From the last row up, which the product before it wrote last and the walk after it reads last.
+    const Index row = job.x.rows - 1 - blockIdx.x;
+    const T* const x = job.x[row];
+    const Index cols = job.x.cols;
+    // Barriers stand between the three reads, which would otherwise wait for the memory in turn.
+    for_row_packs<W>(cols, [&](Index col) {
+        prefetch(job.d.normed[row] + col);
+        if (notes == nullptr && job.d.sum) prefetch(job.d.sum[row] + col);
+    });
+    const RowStatistics statistics = row_statistics<W>(x, cols, job.norm);
+    float along = 0;
+    float sum = 0;
+    for_row_packs<W>(cols, [&](Index col) {
+        const Pack<W> u = load<W>(job.d.normed[row] + col) * load<W>(job.norm.weight + col);
+        along += (u * statistics.normalize(load<W>(x + col))).sum();
+        sum += u.sum();
+    });
+    along = block_reduce(along);
+    sum = job.norm.centered ? block_reduce(sum) : 0;
+    const RowTerms terms{statistics, along / cols, sum / cols};
+    if (notes == nullptr) {
+        for_row_packs<W>(cols, [&](Index col) { NormColumns<W, T>{job, col}.add(row, terms); });
+    } else if (threadIdx.x == 0) {
+        notes[row] = terms;
+    }
 }
 
-/// One pass along the rows, and one down the columns. `terms` has room for each row.
+template <int W, Value T>
+__global__ void norm_columns_backward_kernel(Walk walk, const __grid_constant__ NormBackward<T> job,
+                                             const RowTerms* notes) {
+    const Strip strip = walk.mine();
+    if (!strip) return;
+    NormColumns<W, T> columns{job, strip.col};
+    for (Index row = strip.first; row < strip.end; row += strip.step) columns.add(row, RowTerms{notes[row]});
+    columns.give_sums(strip);
+}
+
+/// One pass along the rows and, only if columns are to be summed, one down them. `notes` has room for each row.
 template <Value T>
 void add_norm_backward(Stream stream, const NormGradients<T, float>& d, Input<T> sum, const Affine<T, float>& pending,
-                       const NormWeights<float>& norm, RowTerms* terms, SumRoom auto room) {
+                       const NormWeights<float>& norm, RowTerms* notes, SumRoom auto room) {
     const bool packed = all_fit_packs(d.normed, d.sum, d.residual, d.pending.raw, sum, pending, norm.weight);
-    const Walk walk{sum.rows, sum.cols, packed, has_sums(d.pending) || d.weight != nullptr || d.bias != nullptr};
+    const bool summed = has_sums(d.pending) || d.weight != nullptr || d.bias != nullptr;
+    const Walk walk{sum.rows, sum.cols, packed, summed};
     const NormSums<T> sums{with_sums(d.pending, walk, room), room(d.weight, walk, sum.cols),
                            room(d.bias, walk, sum.cols)};
-    launch(stream, row_grid(sum.rows, sum.cols), packed ? row_terms_kernel<full_width, T> : row_terms_kernel<1, T>,
-           terms, d.normed, sum, norm);
-    walk.run(stream, add_norm_backward_kernel<full_width, T>, add_norm_backward_kernel<1, T>, d, sums, sum, pending,
-             norm.weight, terms);
+    const NormBackward<T> job{d, sums, sum, pending, norm};
+    launch(stream, row_grid(sum.rows, sum.cols),
+           packed ? norm_rows_backward_kernel<full_width, T> : norm_rows_backward_kernel<1, T>, job,
+           summed ? notes : nullptr);
+    if (!summed) return;
+    walk.run(stream, norm_columns_backward_kernel<full_width, T>, norm_columns_backward_kernel<1, T>, job, notes);
     sums.pending.fold(stream);
     fold(stream, sums.weight);
     fold(stream, sums.bias);

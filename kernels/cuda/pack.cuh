@@ -93,6 +93,12 @@ __device__ void store(T* to, const Pack<W>& pack) {
     }
 }
 
+/// The pack that starts at this column of a row, with zeros for what is dropped and nothing scaled.
+template <int W>
+__device__ Pack<W> kept(const Pack<W>& pack, const kernels::DropoutMask& mask, std::uint64_t row_key, Index col) {
+    return Pack<W>::of([&](int i) { return mask.keeps(row_key, static_cast<std::uint32_t>(col) + i) ? pack[i] : 0; });
+}
+
 inline bool fits_packs(Broadcast<float>) { return true; }
 
 template <Value T>

@@ -48,6 +48,16 @@ __device__ inline float fast_exp2(float x) {
     return power;
 }
 
+__device__ inline float fast_reciprocal(float x) {
+    float reciprocal;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(x));
+    return reciprocal;
+}
+
+__device__ inline void prefetch(const void* global) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(global)));
+}
+
 /// Starts a copy of 16 bytes to shared memory; of zeros, unless `present`.
 __device__ inline void copy_async(void* shared, const void* global, bool present) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"

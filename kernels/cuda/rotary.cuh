@@ -44,6 +44,12 @@ struct Turn {
     }
 };
 
+/// In place and with nothing pending, the values need not be touched.
+template <Value T>
+Index walked_cols(View<T> out, Input<T> in, const Affine<T, float>& x, Index turned_pairs) {
+    return out.data == in.data && x.gain == nullptr && x.bias == nullptr ? turned_pairs : out.cols - turned_pairs;
+}
+
 template <int W, Value T>
 __global__ void rotary_kernel(Walk walk, View<T> y, Affine<T, float> x, View<const float> table, Index heads) {
     const Strip strip = walk.mine();
@@ -63,7 +69,7 @@ __global__ void rotary_kernel(Walk walk, View<T> y, Affine<T, float> x, View<con
 template <Value T>
 void rotary(Stream stream, View<T> y, const Affine<T, float>& x, View<const float> table, Index heads) {
     const Index pairs = table.cols / 2;
-    const Walk walk{y.rows, y.cols - heads * pairs, all_fit_packs(y, x, table, pairs)};
+    const Walk walk{y.rows, walked_cols(y, x.raw, x, heads * pairs), all_fit_packs(y, x, table, pairs)};
     walk.run(stream, rotary_kernel<full_width, T>, rotary_kernel<1, T>, y, x, table, heads);
 }
 
@@ -92,7 +98,8 @@ template <Value T>
 void rotary_backward(Stream stream, const AffineGradient<T, float>& dx, Input<T> dy, const Affine<T, float>& x,
                      View<const float> table, Index heads, SumRoom auto room) {
     const Index pairs = table.cols / 2;
-    const Walk walk{dy.rows, dy.cols - heads * pairs, all_fit_packs(dx.raw, dy, x, table, pairs), has_sums(dx)};
+    const Index cols = has_sums(dx) ? dy.cols - heads * pairs : walked_cols(dx.raw, dy, x, heads * pairs);
+    const Walk walk{dy.rows, cols, all_fit_packs(dx.raw, dy, x, table, pairs), has_sums(dx)};
     const AffineSums<T> sums = with_sums(dx, walk, room);
     walk.run(stream, rotary_backward_kernel<full_width, T>, rotary_backward_kernel<1, T>, sums, dy, x, table, heads);
     sums.fold(stream);

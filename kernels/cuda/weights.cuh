@@ -23,13 +23,32 @@ __global__ void encode_kernel(typename S::View view, Index group, Index first, I
     }
 }
 
+/// A block for each row, which is too long for one thread.
+template <std::same_as<Int8::View> Rows>
+__global__ void encode_rows_kernel(Rows view, Index first, const float* values) {
+    const Index share = ceil_div(view.cols, block_size);
+    const Index col = smaller(threadIdx.x * share, view.cols);
+    const Index count = smaller(share, view.cols - col);
+    const Index start = blockIdx.x * view.cols + col;
+    const float largest = block_reduce(largest_magnitude(values + start, count), [](float a, float b) {
+        const float both[]{a, b};
+        return largest_magnitude(both, 2);
+    });
+    if (threadIdx.x == 0) view.scales[(first + start) / view.cols] = largest;
+    view.encode_under(largest, first + start, count, values + start);
+}
+
 /// Encodes `count` values from element `first` on, which starts a group. A nested storage's scales go to `scales`.
 template <StoragePolicy S>
 void encode(Stream stream, typename S::View view, Index group, Index first, Index count, const float* values,
             float* scales) {
-    // A piece has few groups, so small blocks spread them over more of the GPU.
-    launch(stream, {ceil_div(count, group * warp_size), warp_size}, encode_kernel<S>, view, group, first, count, values,
-           scales);
+    if constexpr (std::same_as<S, Int8>) {
+        launch(stream, {count / group}, encode_rows_kernel<Int8::View>, view, first, values);
+    } else {
+        // A piece has few groups, so small blocks spread them over more of the GPU.
+        launch(stream, {ceil_div(count, group * warp_size), warp_size}, encode_kernel<S>, view, group, first, count,
+               values, scales);
+    }
 }
 
 template <NestedStorage S>
@@ -70,6 +89,17 @@ requires(W == full_width) __device__ Pack<W> decode_pack(const Int8*, const Int8
     return pack;
 }
 
+/// Starts the bytes of this element on their way to the cache, if their place is known.
+template <StoragePolicy S>
+__device__ void prefetch_element(const S*, const typename S::View&, Index) {}
+
+template <FourBitCodes Codes, int Block, Scales Kept>
+__device__ void prefetch_element(const FourBit<Codes, Block, Kept>*,
+                                 const typename FourBit<Codes, Block, Kept>::View& view, Index index) {
+    prefetch(view.codes + index / 2);
+    if constexpr (Kept == Scales::quantized) prefetch(view.scale_codes + index / Block);
+}
+
 /// The two kinds of matrix that kernels read: encoded by a storage policy, or plain with any stride.
 template <StoragePolicy S>
 struct Encoded {
@@ -82,6 +112,9 @@ struct Encoded {
     __device__ Pack<W> read(Index row, Index col) const {
         return decode_pack<W>(static_cast<const S*>(nullptr), view, row * cols + col);
     }
+    __device__ void ahead(Index row, Index col) const {
+        prefetch_element(static_cast<const S*>(nullptr), view, row * cols + col);
+    }
 };
 
 template <Value T>
@@ -92,6 +125,7 @@ struct Plain : View<const T> {
     __device__ Pack<W> read(Index row, Index col) const {
         return load<W>((*this)[row] + col);
     }
+    __device__ void ahead(Index row, Index col) const { prefetch((*this)[row] + col); }
 };
 
 template <class M>

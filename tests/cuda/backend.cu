@@ -19,7 +19,7 @@ TYPE_TO_STRING(graft::bf16);
 namespace graft::test {
 namespace {
 
-static_assert(Backend<Cuda<float>> && Backend<Cuda<bf16>>);
+static_assert(Backend<Cuda<float>> && HasNormGrowth<Cuda<bf16>>);
 
 template <gpu::Value T>
 void check_numbers(const Numbers& actual, const Numbers& expected) {
@@ -139,6 +139,16 @@ TEST_CASE("graph: replays are further steps") {
     CHECK_FAILS(CudaGraph(other, waiting_step), "cannot download");
     CHECK_FAILS(CudaGraph(other, [&] { tensor(other, {1.0}); }), "cannot upload");
     CHECK(job.model.loss(batch).item() == expected[5]);
+}
+
+TEST_CASE("memory: encoding fits the stack that a context starts with, which is set aside for every thread") {
+    const auto stack_bytes = [](auto* kernel) {
+        cudaFuncAttributes attributes{};
+        REQUIRE(cudaFuncGetAttributes(&attributes, kernel) == cudaSuccess);
+        return attributes.localSizeBytes;
+    };
+    CHECK(stack_bytes(gpu::encode_kernel<FourBit<NormalFloat4, 4096>>) <= 1024);
+    CHECK(stack_bytes(gpu::encode_scales_kernel<NF4>) <= 1024);
 }
 
 TEST_CASE("memory: a warm step asks the system for nothing") {

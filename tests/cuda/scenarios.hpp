@@ -14,6 +14,16 @@
 
 namespace graft::test {
 
+/// Two layers with one A and one B.
+struct SharedFactors {
+    template <Backend B>
+    Tensor<B> operator()(Inputs<B>& in) const {
+        const Shape x{70, 256};
+        const Projection<B> layer = cases::Branch{.outputs = 256, .rank = 8}(in, 0, x, Layout::linear);
+        return project<B>(in.activation("x", x), std::array{layer, layer}).raw;
+    }
+};
+
 /// The catalogue's awkward shapes take a GPU's element-wise kernels. These take the vector ones, and the paths that
 /// only a GPU has: threads that walk several rows, each width of attention tile, terms that ride in a product, and
 /// products of a few rows.
@@ -27,7 +37,8 @@ void for_each_aligned_case(auto add) {
             add("finish", Finish{shape, pending, trained});
             add("rotary", Rotary{shape, pending, 2, 16});
             for (const bool option : {false, true}) {
-                add("activate", Activate{shape, pending, Activation::silu, option});
+                add("activate", Activate{shape, pending, option ? Activation::silu : Activation::gelu, option});
+                add("norm without sums", AddNorm{shape, Pending{}, option, trained, Role::frozen, absent});
                 add("norm", AddNorm{shape, pending, option, trained, trained, option ? trained : absent});
             }
         }
@@ -42,6 +53,19 @@ void for_each_aligned_case(auto add) {
         add("attention", Attention{shape, {0, 64, 65, 65, 330}});
         add("attention with dropout", Attention{shape, {0, 3, 90}, false, 0.3});
         if (shape.causal) add("cached attention", Attention{shape, {0, 70, 71, 200}, true});
+    }
+    add("shared factors", SharedFactors{});
+    // Several tiles and spans of each product with a factor, at each padded rank and at one past them all.
+    for (const Index rank : {1, 16, 23, 64, 72}) {
+        for (const double dropout : {0.0, 0.25}) {
+            const Branch first{272, Kind::nf4, rank, trained, absent, dropout};
+            add("thin products", Project{{300, 328}, {first}});
+            add("thin products of a group",
+                Project{{139, 264},
+                        {first, {8, Kind::bf16, 8, absent, absent, 0.5, Role::frozen}, {136, Kind::nf4, rank}}});
+        }
+        add("dora_gain", DoraGain{328, 139, rank, Kind::nf4, Layout::linear});
+        add("riding term", Project{{24, 16}, {{32, Kind::nf4, rank}, {16, Kind::nf4, 72}}});
     }
     for (const Kind storage : {Kind::f32, Kind::bf16, Kind::nf4, Kind::int8}) {
         add("embed", Embed{40, 24, {64, storage, 8, trained}});

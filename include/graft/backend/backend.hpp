@@ -19,19 +19,6 @@
 
 namespace graft {
 
-/// One of several projections of the same input, whose results lie side by side.
-///   project:       y  =   x · Wᵀ + scale · low · factorᵀ   (factor is B)
-///   project_back:  dx = Σ dy · W + scale · low · factor    (factor is A)
-/// `low` is empty where there is no low-rank term.
-template <std::semiregular Codec, Real T, std::floating_point Accum>
-struct ProjectionPart {
-    Codec weight;
-    View<const T> low{};
-    View<const Accum> factor{};
-    double scale = 1;
-    bool frozen = false;  // a backend may run the product with W in 8 bits, if it was asked to
-};
-
 /// Moving bytes, and element-wise arithmetic.
 template <class B, class T = typename B::Compute, class Accum = typename B::Accum>
 concept HasBasicOperations = requires(B& backend, View<T> out, View<const T> in, Accum* vector, const Token* ids) {
@@ -50,7 +37,8 @@ concept HasBasicOperations = requires(B& backend, View<T> out, View<const T> in,
 template <class B, class T = typename B::Compute, class Accum = typename B::Accum>
 concept HasProducts = requires(B& backend, View<T> out, View<const T> in, View<const Accum> wide, Accum* vector,
                                float* floats, Index n, std::byte* memory, typename B::Codec codec,
-                               std::span<const typename B::Part> parts, const Token* ids) {
+                               std::span<const typename B::Part> parts, std::span<const RankSide<T, Accum>> sides,
+                               const Token* ids) {
     backend.template encode<NF4>(NF4::View{}, n, n, n, floats, floats);  // group, first, count, values, scales
     backend.template encode_scales<NF4>(NF4::View{}, floats, n);
     { B::template codec<NF4>(memory, n, n) } -> std::same_as<typename B::Codec>;
@@ -61,6 +49,8 @@ concept HasProducts = requires(B& backend, View<T> out, View<const T> in, View<c
     backend.product_diagonal(vector, wide, wide);
     backend.project(out, in, parts);
     backend.project_back(out, in, parts);
+    backend.reduce_rank(out, sides);  // which have one input, and whose narrowed results make up `out`
+    backend.factor_backward(sides);
 };
 
 /// The fused passes of a transformer block, its loss and its update.
@@ -81,7 +71,7 @@ concept HasLayers = requires(B& backend, View<T> out, View<const T> in, View<Acc
     backend.attention(out, wide, qkv, shape, sequences);
     backend.attention_backward(Qkv<T>{}, in, in, wide, qkv, shape, sequences);
     backend.dropout_keys(keys, std::uint64_t{}, rows);
-    backend.dropout(out, in, keys.data, kernels::DropoutMask{0.5}, true);
+    backend.dropout(out, in, RowDropout{}, true);
     backend.cross_entropy(vector, out, in, labels, vector);
     backend.begin_update(state, wide, 1.0, Schedule{});
     backend.update(kernels::SgdRule{}, View<const Segment<Accum>>{}, vector, wide, state);
@@ -92,6 +82,14 @@ concept HasLayers = requires(B& backend, View<T> out, View<const T> in, View<Acc
 /// Activations are B::Compute; parameters, their gradients, gains, losses and reductions are B::Accum.
 template <class B>
 concept Backend = std::derived_from<B, Runtime> && HasBasicOperations<B> && HasProducts<B> && HasLayers<B>;
+
+/// A backend with one kernel for ‖W + scale · b · a‖² − ‖W‖² by row. It returns false for sizes that this does not
+/// serve.
+template <class B>
+concept HasNormGrowth = Backend<B> &&
+    requires(B& backend, typename B::Accum* out, typename B::Codec weight, View<const typename B::Accum> factor) {
+    { backend.norm_growth(out, weight, factor, factor, 1.0) } -> std::same_as<bool>;
+};
 
 /// A backend that only counts, for which values need be neither made nor read.
 template <class B>

@@ -10,6 +10,7 @@
 #include <graft/backend/backend.hpp>
 #include <graft/backend/cpu_workspace.hpp>
 #include <graft/backend/host_memory.hpp>
+#include <graft/backend/thin_products.hpp>
 #include <graft/kernels/cpu/activation.hpp>
 #include <graft/kernels/cpu/attention.hpp>
 #include <graft/kernels/cpu/elementwise.hpp>
@@ -137,11 +138,25 @@ public:
             const Input<T> own = dy.col_range(col, part.weight.rows());
             terms.add({Strided::of(own), part.weight, false, 0, 1, col == 0 ? Write::replace : Write::add,
                        rounded.add(round_if(part.frozen, own)).values});
-            if (part.low) terms.add(low_rank_term(part, false, 0));
+            if (part.low && !part.dropout) terms.add(low_rank_term(part, false, 0));
             col += own.cols;
         }
         multiply(dx, terms.items());
+        // A mask stands between A and x, so a term with dropout cannot ride in the frozen product.
+        for (const Part& part : parts) {
+            if (!part.dropout) continue;
+            const Ref<Buffer> room = allocate(dx.size() * Index{sizeof(T)});
+            const View<T> term{reinterpret_cast<T*>(room->data()), dx.rows, dx.cols, dx.cols};
+            product(term, part.low, part.factor, {.scale = part.scale});
+            dropout(dx, term, part.dropout, true);
+        }
     }
+
+    void reduce_rank(View<T> low, std::span<const RankSide<T, T>> sides) {
+        detail::reduce_rank_plainly(*this, low, sides);
+    }
+
+    void factor_backward(std::span<const RankSide<T, T>> sides) { detail::factor_backward_plainly(*this, sides); }
 
     void finish(View<T> out, Input<T> residual, const Affine<T, T>& x) {
         team().for_rows(out.rows, out.cols, [&](Index row) { cpu::finish_row(out, residual, x, row); });
@@ -201,8 +216,8 @@ public:
             keys.data[row] = kernels::dropout_key(module, *step_counter(), rows, row);
     }
 
-    void dropout(View<T> out, Input<T> in, const std::uint64_t* keys, kernels::DropoutMask mask, bool accumulate) {
-        cpu::dropout(team(), out, in, keys, mask, accumulate);
+    void dropout(View<T> out, Input<T> in, const RowDropout& rows, bool accumulate) {
+        cpu::dropout(team(), out, in, rows.keys, rows.mask, accumulate);
     }
 
     void cross_entropy(T* losses, View<T> gradient, Input<T> logits, const Token* labels, const T* weight) {

@@ -9,14 +9,13 @@
 
 #include <graft/backend/backend.hpp>
 #include <graft/backend/cuda_attention.cuh>
-#include <graft/backend/cuda_blas.cuh>
 #include <graft/backend/cuda_host_link.cuh>
-#include <graft/backend/cuda_products.hpp>
+#include <graft/backend/cuda_launcher.cuh>
 #include <graft/backend/cuda_staging.cuh>
+#include <graft/backend/thin_products.hpp>
 #include <graft/core/on_failure.hpp>
 #include <graft/kernels/cuda/activation.cuh>
 #include <graft/kernels/cuda/attention_backward.cuh>
-#include <graft/kernels/cuda/codec.cuh>
 #include <graft/kernels/cuda/gather.cuh>
 #include <graft/kernels/cuda/loss.cuh>
 #include <graft/kernels/cuda/norm.cuh>
@@ -24,34 +23,6 @@
 #include <graft/kernels/cuda/update.cuh>
 
 namespace graft {
-namespace gpu {
-
-template <Value T>
-struct ProductLauncher {
-    using Codec = gpu::Codec<T>;
-
-    void map(auto function, auto out, auto... inputs) const { gpu::map(stream, function, out, inputs...); }
-    void decode(View<T> out, const Codec& weight) const { weight.decode(stream, out, nullptr); }
-    void multiply(auto out, auto a, auto b, const ProductOptions& options, ResultScales scales) {
-        blas.multiply(out, a, b, options, scales);
-    }
-    void project_few_rows(View<T> out, View<const T> in, const ProjectionPart<Codec, T, float>& part) const {
-        part.weight.project_few_rows(stream, out, in, {part.low, part.factor, static_cast<float>(part.scale)});
-    }
-    void bound(float* largest, const Codec& weight) const { weight.bound(stream, largest); }
-    void round_weights(View<fp8> out, const Codec& weight, const float* largest, bool transposed) const {
-        weight.round(stream, out, largest, transposed);
-    }
-    void round_rows(View<fp8> out, float* scales, View<const T> in, const float* largest_weight) const {
-        gpu::round_rows(stream, out, scales, in, largest_weight);
-    }
-
-    Stream stream;
-    Blas blas;
-};
-
-}  // namespace gpu
-
 struct CudaOptions {
     int device = 0;
     /// Such as cudnn_attention(). It serves bf16 only.
@@ -229,6 +200,18 @@ public:
         products_.project(dx, dy, parts, true);
     }
 
+    void reduce_rank(View<T> low, std::span<const RankSide<T, float>> sides) {
+        if (!thin_products(sides)) detail::reduce_rank_plainly(*this, low, sides);
+    }
+
+    void factor_backward(std::span<const RankSide<T, float>> sides) {
+        if (!thin_products(sides)) detail::factor_backward_plainly(*this, sides);
+    }
+
+    bool norm_growth(float* out, const Codec& weight, Input<float> a, Input<float> b, double scale) {
+        return products_.norm_growth(out, weight, a, b, scale);
+    }
+
     void finish(View<T> out, Input<T> residual, const Affine<T, float>& x) { gpu::finish(stream(), out, residual, x); }
 
     void finish_backward(const AffineGradient<T, float>& dx, Input<T> dy, const Affine<T, float>& x) {
@@ -286,8 +269,8 @@ public:
         gpu::dropout_keys(stream(), keys, place, step_counter(), rows);
     }
 
-    void dropout(View<T> out, Input<T> in, const std::uint64_t* keys, kernels::DropoutMask mask, bool accumulate) {
-        gpu::dropout(stream(), out, in, keys, mask, accumulate);
+    void dropout(View<T> out, Input<T> in, const RowDropout& rows, bool accumulate) {
+        gpu::dropout(stream(), out, in, rows, accumulate);
     }
 
     void cross_entropy(float* losses, View<T> gradient, Input<T> logits, const Token* labels, const float* weight) {
@@ -382,6 +365,14 @@ private:
     template <bool Squares, gpu::Value U, class Use>
     void reduce(View<const U> values, Use use) {
         gpu::total<Squares>(stream(), values, scratch().block_totals(values), use);
+    }
+
+    bool thin_products([[maybe_unused]] std::span<const RankSide<T, float>> sides) {
+        if constexpr (std::same_as<T, bf16>) {
+            return products_.thin_products(sides);
+        } else {
+            return false;
+        }
     }
 
     bool provide(const Qkv<T>& d, Input<T> d_out, Input<T> out, const float* log_totals, const Qkv<const T>& in,

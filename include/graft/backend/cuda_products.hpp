@@ -7,17 +7,23 @@
 
 #include <graft/backend/backend.hpp>
 #include <graft/backend/cuda_scratch.hpp>
+#include <graft/kernels/cuda/expansion.hpp>
 #include <graft/kernels/cuda/fp8_number.hpp>
 
 namespace graft::gpu {
 
 template <class K, class T>
 concept ProductKernels = requires(K launcher, const typename K::Codec weight, View<T> out, View<const T> in,
-                                  ProjectionPart<typename K::Codec, T, float> part, View<fp8> bytes, float* floats) {
+                                  ProjectionPart<typename K::Codec, T, float> part, View<fp8> bytes, float* floats,
+                                  View<float> wide, const ThinJobs jobs, const Expansion expansion) {
     launcher.map(kernels::Identity{}, out, in);
     launcher.decode(out, weight);
     launcher.multiply(out, in, in, ProductOptions{}, ResultScales{});
     launcher.project_few_rows(out, in, part);
+    launcher.dropout(out, in, RowDropout{}, true);
+    launcher.expand(expansion);
+    launcher.thin_products(jobs);
+    launcher.norm_growth(floats, wide, weight, wide, wide, 1.F);
     launcher.bound(floats, weight);
     launcher.round_weights(bytes, weight, floats, true);
     launcher.round_rows(bytes, floats, in, floats);
@@ -37,6 +43,9 @@ public:
     /// The low-rank term rides in the frozen product if the result is this many times as wide as the input. Riding
     /// reads and writes the input once more; not riding writes the result, and reads it back, once more.
     static constexpr Index riding_ratio = 3;
+
+    /// With fewer results than this, the launches that prepare a ride take longer than writing the term.
+    static constexpr Index least_riding = Index{1} << 25;
 
     /// Tensor cores want rows of whole 16-byte vectors. Rows up to this long, such as those of a rank, are padded.
     static constexpr Index max_padded = 256;
@@ -84,7 +93,7 @@ public:
         kernels_.map(kernels::Identity{}, out, result);
     }
 
-    /// y = x · Wᵀ + scale · low · factorᵀ for each part, or with `back`, dx = Σ dy · W + scale · low · factor.
+    /// As ProjectionPart describes it, forward or `back`.
     template <Value Out>
     void project(View<Out> out, View<const T> in, Parts parts, bool back) {
         if (out.size() == 0) return;
@@ -95,7 +104,7 @@ public:
             }
         }
         const bool in_place = std::ranges::all_of(parts, [](const Part& part) { return !!part.weight.dense(); });
-        if (!in_place && total_rank(parts) > 0 && out.cols >= riding_ratio * in.cols) return ride(out, in, parts, back);
+        if (!in_place && suits_riding(out, in, parts, back)) return ride(out, in, parts, back);
 
         // The small terms go first. The large product then adds to them as it writes, in f32.
         bool begun = low_rank_terms(out, parts, back, false);
@@ -113,7 +122,30 @@ public:
         });
     }
 
+    /// Runs them all in one launch and returns true, or returns false if they do not suit its kernel.
+    bool thin_products(std::span<const ThinSide> sides) {
+        if (!ThinJobs::suit(sides)) return false;
+        ThinJobs jobs{sides};
+        Scratch scratch{memory_};
+        jobs.give_partials(scratch.array<float>(jobs.partial_floats()));
+        kernels_.thin_products(jobs);
+        return true;
+    }
+
+    /// Likewise for ‖W + scale · b · a‖² − ‖W‖², by row.
+    bool norm_growth(float* out, const typename Kernels::Codec& weight, View<const float> a, View<const float> b,
+                     double scale) {
+        if (!std::same_as<T, bf16> || a.rows > max_thin_rank || !weight.packs()) return false;
+        Scratch scratch{memory_};
+        const View<float> partials = scratch.matrix<float>(ceil_div(weight.cols(), Expansion::cols), weight.rows());
+        kernels_.norm_growth(out, partials, weight, a, b, static_cast<float>(scale));
+        return true;
+    }
+
 private:
+    template <Value Out>
+    static constexpr bool in_bf16 = std::same_as<T, bf16>&& std::same_as<Out, bf16>;
+
     static Index total_rank(Parts parts) {
         Index rank = 0;
         for (const Part& part : parts) rank += part.low.cols;
@@ -163,17 +195,38 @@ private:
     template <Value Out>
     bool low_rank_terms(View<Out> out, Parts parts, bool back, bool begun) {
         if (total_rank(parts) == 0) return false;
+        if constexpr (in_bf16<Out>) {
+            if (Expansion::suits(out, parts, back)) {
+                kernels_.expand(Expansion{out, parts, back, begun});
+                return true;
+            }
+        }
         for_parts(parts, [&](const Part& part, Index first) {
             const View<Out> target = back ? out : out.col_range(first, part.weight.rows());
-            if (part.low) {
+            if (part.dropout) {
+                Scratch scratch{memory_};
+                const View<Out> term = scratch.matrix<Out>(out.rows, out.cols);
+                multiply(term, part.low, part.factor, {.scale = part.scale});
+                kernels_.dropout(out, as_input(term), part.dropout, begun);
+            } else if (part.low) {
                 multiply(target, part.low, part.factor,
                          {.transpose_b = !back, .scale = part.scale, .accumulate = begun});
-                begun = begun || back;
             } else if (!back && !begun) {
                 kernels_.map(kernels::Fill{0}, target);
             }
+            begun = begun || (back && part.low);
         });
         return true;
+    }
+
+    template <Value Out>
+    static bool suits_riding(View<Out> out, View<const T> in, Parts parts, [[maybe_unused]] bool back) {
+        if constexpr (in_bf16<Out>) {
+            if (out.size() < least_riding && Expansion::suits(out, parts, back)) return false;
+        }
+        // A mask stands between A and x, so a term with dropout cannot ride.
+        return total_rank(parts) > 0 && out.cols >= riding_ratio * in.cols &&
+               std::ranges::none_of(parts, [](const Part& part) { return !!part.dropout; });
     }
 
     /// One product, a little deeper: [x | low] · [W | sB]ᵀ, or [dy | low] · [W ; sA].

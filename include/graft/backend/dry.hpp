@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -13,6 +14,7 @@
 #include <graft/backend/backend.hpp>
 #include <graft/backend/dry_device.hpp>
 #include <graft/backend/host_link.hpp>
+#include <graft/backend/thin_products.hpp>
 #include <graft/quant/dense.hpp>
 #include <graft/quant/storage.hpp>
 
@@ -88,7 +90,7 @@ public:
 
     template <StoragePolicy S>
     static Codec codec(std::byte* memory, Index rows, Index cols) {
-        return {std::same_as<S, DenseOf<T>> ? memory : nullptr, rows, cols, cols};
+        return {std::same_as<S, DenseOf<T>> ? memory : nullptr, rows, cols, cols, 0, S::group(cols)};
     }
     static Codec codec(View<const Accum> dense) {
         return {std::same_as<T, Accum> ? dense.data : nullptr, dense.rows, dense.cols, dense.stride};
@@ -105,7 +107,8 @@ public:
         std::vector<DryPart> sizes;
         for (const Part& part : parts) {
             flops_ += 2.0 * in.rows * (part.weight.rows * part.weight.cols + part.factor.size() * (part.low ? 1 : 0));
-            sizes.push_back({part.weight, DryMatrix::of(part.low), DryMatrix::of(part.factor), part.frozen});
+            sizes.push_back(
+                {part.weight, DryMatrix::of(part.low), DryMatrix::of(part.factor), part.frozen, part.dropout});
         }
         account([&] { return workspace_->project(DryMatrix::of(out), DryMatrix::of(in), sizes, back); });
     }
@@ -113,6 +116,18 @@ public:
     template <class Out>
     void project_back(View<Out> dx, Input<T> dy, std::span<const Part> parts) {
         project(dx, dy, parts, true);
+    }
+
+    void reduce_rank(View<T> low, std::span<const RankSide<T, Accum>> sides) {
+        if (!thin_products(sides)) detail::reduce_rank_plainly(*this, low, sides);
+    }
+
+    void factor_backward(std::span<const RankSide<T, Accum>> sides) {
+        if (!thin_products(sides)) detail::factor_backward_plainly(*this, sides);
+    }
+
+    bool norm_growth(Accum*, const Codec& weight, Input<Accum> a, Input<Accum>, double) {
+        return account_if(2.0 * a.size() * weight.rows, [&] { return workspace_->norm_growth(weight, a.rows); });
     }
 
     void attention(View<T> out, View<Accum>, const Qkv<const T>&, const AttentionShape& shape,
@@ -175,6 +190,26 @@ private:
         const Index most = request();
         kept_ += memory().live - before;
         most_passing_ = std::max(most_passing_, most - memory().live);
+    }
+
+    /// Returns whether the real backend has a kernel for the request.
+    bool account_if(double flops, std::invocable auto request) {
+        std::optional<Index> most;
+        account([&] { return (most = request()).value_or(0); });
+        if (most) flops_ += flops;
+        return most.has_value();
+    }
+
+    bool thin_products([[maybe_unused]] std::span<const RankSide<T, Accum>> sides) {
+        if constexpr (std::same_as<T, bf16>) {
+            double flops = 0;
+            for (const RankSide<T, Accum>& side : sides) {
+                flops += 2.0 * side.wide.size() * (side.narrowed.cols + (side.gradient ? side.other.cols : 0));
+            }
+            return account_if(flops, [&] { return workspace_->thin_products(sides); });
+        } else {
+            return false;
+        }
     }
 
     void sum_columns(View<T> rows, bool of_norm, const auto*... totals) {

@@ -13,14 +13,15 @@ inline namespace GRAFT_ISA {
 template <std::floating_point T>
 class DryCpuWorkspace final : public DryWorkspace {
 public:
-    DryCpuWorkspace(Runtime& memory, const CpuOptions& options) : use_(memory.memory()), real_(memory, options) {}
+    DryCpuWorkspace(Runtime& memory, const CpuOptions& options)
+        : memory_(memory), use_(memory.memory()), real_(memory, options) {}
 
     Index product(DryMatrix, DryMatrix, DryMatrix, const ProductOptions&) override {
         real_.for_products();
         return use_.live;
     }
 
-    Index project(DryMatrix, DryMatrix in, std::span<const DryPart> parts, bool back) override {
+    Index project(DryMatrix out, DryMatrix in, std::span<const DryPart> parts, bool back) override {
         std::vector<Ref<Buffer>> held;
         if (back) {
             for (const DryPart& part : parts)
@@ -29,6 +30,9 @@ public:
             held.push_back(real_.rounded_input(std::ranges::any_of(parts, &DryPart::frozen), in.rows, in.cols));
         }
         real_.for_products();
+        if (std::ranges::any_of(parts, [](const DryPart& part) { return !!part.dropout; })) {
+            held.push_back(memory_.allocate(out.rows * out.cols * out.element_bytes));
+        }
         return use_.live;
     }
 
@@ -44,6 +48,7 @@ public:
     }
 
 private:
+    Runtime& memory_;
     const MemoryUse& use_;
     CpuWorkspace<T> real_;
 };

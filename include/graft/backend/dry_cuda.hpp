@@ -31,16 +31,21 @@ struct DryLauncher {
         Index rows() const { return matrix.rows; }
         Index cols() const { return matrix.cols; }
         View<const T> dense() const { return matrix.data != nullptr ? matrix.as<const T>() : View<const T>{}; }
-        bool packs() const { return fits_packs(matrix.cols); }
+        bool packs() const { return fits_packs(matrix.cols) && fits_packs(matrix.group); }
     };
 
     void map(const auto&...) const {}
     void decode(const auto&...) const {}
     void project_few_rows(const auto&...) const {}
+    void dropout(const auto&...) const {}
+    void expand(const auto&...) const {}
+    void thin_products(const auto&...) { note(); }
+    void norm_growth(const auto&...) { note(); }
     void bound(const auto&...) const {}
     void round_weights(const auto&...) const {}
     void round_rows(const auto&...) const {}
-    void multiply(auto, auto, auto, const ProductOptions&, ResultScales) { most_live = std::max(most_live, use.live); }
+    void multiply(auto, auto, auto, const ProductOptions&, ResultScales) { note(); }
+    void note() { most_live = std::max(most_live, use.live); }
 
     const MemoryUse& use;
     Index most_live = 0;
@@ -70,9 +75,20 @@ public:
     Index project(DryMatrix out, DryMatrix in, std::span<const DryPart> parts, bool back) override {
         std::vector<typename Products<T, DryLauncher<T>>::Part> typed;
         for (const DryPart& part : parts) {
-            typed.push_back({{part.weight}, part.low.as<const T>(), part.factor.as<const float>(), 1, part.frozen});
+            typed.push_back(
+                {{part.weight}, part.low.as<const T>(), part.factor.as<const float>(), 1, part.frozen, part.dropout});
         }
         with_type(out, [&](auto result) { products_.project(result, in.as<const T>(), typed, back); });
+        return std::exchange(launcher_.most_live, 0);
+    }
+
+    std::optional<Index> thin_products(std::span<const ThinSide> sides) override {
+        if (!products_.thin_products(sides)) return {};
+        return std::exchange(launcher_.most_live, 0);
+    }
+
+    std::optional<Index> norm_growth(DryMatrix weight, Index rank) override {
+        if (!products_.norm_growth(nullptr, {weight}, {.rows = rank}, {}, 1)) return {};
         return std::exchange(launcher_.most_live, 0);
     }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include <graft/backend/runtime.hpp>
@@ -16,6 +17,7 @@ struct DryMatrix {
     Index cols = 0;
     Index stride = 0;
     Index element_bytes = 0;
+    Index group = 0;  // of its storage, if it has one
 
     template <class T>
     static DryMatrix of(View<T> view) {
@@ -34,6 +36,7 @@ struct DryPart {
     DryMatrix low;
     DryMatrix factor;
     bool frozen = false;
+    RowDropout dropout{};
 };
 
 /// The workspace of the backend that a Dry one stands for. Each call makes the allocations that the real operation
@@ -49,6 +52,10 @@ public:
     virtual Index attention(const AttentionShape& shape, const Sequences& sequences, Index rows, bool backward) = 0;
     virtual Index scatter_add(Index /*rows*/) { return 0; }
     virtual Index total(DryMatrix /*values*/) { return 0; }
+
+    // These give nothing where the backend has no kernel of its own for them.
+    virtual std::optional<Index> thin_products(std::span<const RankSide<bf16, float>> /*sides*/) { return {}; }
+    virtual std::optional<Index> norm_growth(DryMatrix /*weight*/, Index /*rank*/) { return {}; }
 };
 
 /// What a Dry backend needs to know of a real one.

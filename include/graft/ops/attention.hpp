@@ -27,7 +27,7 @@ public:
     Index rows() const { return rows_; }
     Index count() const { return offsets_.size() - 1; }
     const Tensor<B, std::int32_t>& tensor() const { return offsets_; }
-    Sequences view(Index past, AttentionDropout dropout = {}) const {
+    Sequences view(Index past, RowDropout dropout = {}) const {
         return {offsets_.view().data, count(), longest_, past, dropout};
     }
 
@@ -60,7 +60,7 @@ Tensor<B> attention(const Tensor<B>& qkv, const AttentionShape& shape, const Bou
     const WideTensor<B> log_totals{backend, {shape.heads, qkv.rows()}};
     const RowMask<B> mask{backend, on_probabilities, qkv.rows()};
     backend.attention(y.write(), log_totals.write(), Qkv<const T>::split(qkv.view(), shape), shape,
-                      examples.view(0, mask.for_attention()));
+                      examples.view(0, mask.view()));
     if (tracked(qkv)) {
         record(y, [&backend, shape, examples, mask, log_totals, d_qkv = Gradient{qkv}, qkv = save(qkv),
                    y = keep(y)](const Tensor<B>& dy) {
@@ -68,7 +68,7 @@ Tensor<B> attention(const Tensor<B>& qkv, const AttentionShape& shape, const Bou
             const Tensor<B> gradient = d_qkv.room();
             backend.attention_backward(Qkv<T>::split(gradient.write(), shape), dy.view(), y.get().view(),
                                        log_totals.view(), Qkv<const T>::split(input.view(), shape), shape,
-                                       examples.view(0, mask.for_attention()));
+                                       examples.view(0, mask.view()));
             d_qkv.add(gradient);
         });
     }

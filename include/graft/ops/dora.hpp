@@ -29,6 +29,14 @@ template <Backend B>
 WideTensor<B> adapted_norms(const Weight<B>& weight, const WideTensor<B>& weight_squares, const LowRank<B>& term) {
     B& backend = weight.backend();
     term.require_fits(weight);
+    const WideTensor<B> rest{backend, {weight.outputs()}};
+    if constexpr (HasNormGrowth<B>) {
+        if (weight.layout() == Layout::linear &&
+            backend.norm_growth(rest.write().data, weight.codec(), term.a.view(), term.b.view(), term.scale)) {
+            return map(kernels::DoraNorm{1}, weight_squares, rest);
+        }
+    }
+
     const WideTensor<B> inner{backend, {term.rank(), weight.outputs()}};
     const Tensor<B> a = values_as<typename B::Compute>(term.a);
     const typename B::Part frozen{weight.codec()};
@@ -42,7 +50,6 @@ WideTensor<B> adapted_norms(const Weight<B>& weight, const WideTensor<B>& weight
     backend.product(gram.write(), term.a.view(), term.a.view(), {.transpose_b = true});
     backend.product(inner.write(), gram.view(), term.b.view(),
                     {.transpose_b = true, .scale = term.scale / 2, .accumulate = true});
-    const WideTensor<B> rest{backend, {weight.outputs()}};
     backend.product_diagonal(rest.write().data, term.b.view(), inner.view());
     return map(kernels::DoraNorm{2 * term.scale}, weight_squares, rest);
 }

@@ -40,19 +40,13 @@ public:
     Tensor<B> apply(const Tensor<B>& x) const {
         if (!*this) return x.detach();
         Tensor<B> y{x.backend(), x.shape()};
-        run(y, x, false);
+        x.backend().dropout(y.write(), x.view(), view(), false);
         return y;
     }
 
-    AttentionDropout for_attention() const { return {keys_.view().data, kernels::DropoutMask{probability_}}; }
-
-    void add_to(const Tensor<B>& total, const Tensor<B>& x) const { run(total, x, true); }
+    RowDropout view() const { return {keys_.view().data, kernels::DropoutMask{*this ? probability_ : 0}}; }
 
 private:
-    void run(const Tensor<B>& out, const Tensor<B>& x, bool accumulate) const {
-        x.backend().dropout(out.write(), x.view(), keys_.view().data, kernels::DropoutMask{probability_}, accumulate);
-    }
-
     double probability_;
     Tensor<B, std::uint64_t> keys_;
 };

@@ -1,6 +1,6 @@
 // Several adapted projections of one input, as one node:  raw = x·Wᵀ + s · (dropout(x)·Aᵀ)·Bᵀ  for each.
 //
-// The low-rank term rides in the frozen product, forward and backward, and W stays in its storage throughout.
+// The backend is given the low-rank term with the frozen product, both ways, and W stays in its storage throughout.
 #pragma once
 
 #include <algorithm>
@@ -73,7 +73,7 @@ public:
 
     Tensor<B> forward(const Tensor<B>& x) {
         reduce_rank(x);
-        Parts parts = no_parts();
+        Parts parts = list<typename B::Part>();
         for (const Branch& branch : branches_) {
             parts.add({branch.weight.codec(), branch.columns_of(low_).view(), branch.b.get().view(), branch.scale,
                        !branch.weight.is_parameter()});
@@ -84,31 +84,26 @@ public:
     }
 
     void operator()(const Tensor<B>& dy) const {
-        const Tensor<B> d_low = factor_gradients(dy);
+        const Tensor<B> d_low = output_side_gradients(dy);
         input_side_gradients(dy, d_low);
         if (!dx_) return;
 
-        // A mask stands between A and x, so a term with dropout cannot ride in the frozen product.
-        Parts parts = no_parts();
+        Parts parts = list<typename B::Part>();
         for (const Branch& branch : branches_) {
             require_unchanged(branch.weight.version(), branch.weight_version);
-            const Tensor<B> riding = branch.mask ? Tensor<B>{} : branch.columns_of(d_low);
-            parts.add({branch.weight.codec(), riding.view(), branch.a.get().view(), 1, !branch.weight.is_parameter()});
+            parts.add({branch.weight.codec(), branch.columns_of(d_low).view(), branch.a.get().view(), 1,
+                       !branch.weight.is_parameter(), branch.mask.view()});
         }
         const Tensor<B> dx = dx_.room();
         backend_.project_back(dx.write(), dy.view(), parts.items());
-        for (const Branch& branch : branches_) {
-            if (!branch.mask) continue;
-            const Tensor<B> d_dropped = dx_.room();
-            backend_.product(d_dropped.write(), branch.columns_of(d_low).view(), branch.a.get().view(), {});
-            branch.mask.add_to(dx, d_dropped);
-        }
         dx_.add(dx);
     }
 
 private:
     using Accum = typename B::Accum;
     using Parts = List<typename B::Part>;
+    using Side = RankSide<typename B::Compute, Accum>;
+    using Sides = List<Side>;
 
     struct Branch {
         Weight<B> weight;
@@ -126,48 +121,61 @@ private:
         }
     };
 
-    Parts no_parts() const { return {backend_.heap().resource(), branches_.size()}; }
+    template <std::move_constructible Item>
+    List<Item> list() const {
+        return {backend_.heap().resource(), branches_.size()};
+    }
 
-    /// low = dropout(x)·Aᵀ for every branch, side by side; in one product, unless they see different masks.
+    /// low = dropout(x)·Aᵀ for every branch, side by side.
     void reduce_rank(const Tensor<B>& x) {
         if (ranks_ == 0) return;
         low_ = {backend_, {x.rows(), ranks_}};
-        const bool masked = std::ranges::any_of(branches_, [](const Branch& branch) { return !!branch.mask; });
-        Parts factors = no_parts();
+        Sides sides = list<Side>();
         for (const Branch& branch : branches_) {
             if (branch.rank == 0) continue;
-            const auto& factor = factors.add({B::codec(branch.a.get().view())});
-            if (masked) backend_.project(branch.columns_of(low_).write(), branch.mask.apply(x).view(), {&factor, 1});
+            sides.add({.is_input = true,
+                       .wide = x.view(),
+                       .dropout = branch.mask.view(),
+                       .factor = branch.a.get().view(),
+                       .narrowed = branch.columns_of(low_).write()});
         }
-        if (!masked) backend_.project(low_.write(), x.view(), factors.items());
+        backend_.reduce_rank(low_.write(), sides.items());
     }
 
     /// dB = s·dyᵀ·low. Returns d_low = s·dy·B.
-    Tensor<B> factor_gradients(const Tensor<B>& dy) const {
+    Tensor<B> output_side_gradients(const Tensor<B>& dy) const {
         if (ranks_ == 0) return {};
         Tensor<B> d_low{backend_, low_.shape()};
+        Sides sides = list<Side>();
         for (const Branch& branch : branches_) {
             if (branch.rank == 0) continue;
-            const auto dy_part = branch.outputs_of(dy);
-            backend_.product(branch.columns_of(d_low).write(), dy_part, branch.b.get().view(), {.scale = branch.scale});
-            if (!branch.db) continue;
-            backend_.product(branch.db.sum(), dy_part, branch.columns_of(low_).view(),
-                             {.transpose_a = true, .scale = branch.scale, .accumulate = true});
+            sides.add({.wide = branch.outputs_of(dy),
+                       .scale = branch.scale,
+                       .factor = branch.b.get().view(),
+                       .narrowed = branch.columns_of(d_low).write(),
+                       .other = branch.columns_of(low_).view(),
+                       .gradient = branch.db ? branch.db.sum() : View<Accum>{}});
         }
+        backend_.factor_backward(sides.items());
         return d_low;
     }
 
     /// dA = d_lowᵀ·dropout(x) and, where W is trained, dW = dyᵀ·x. Only these need x, which may have to be rebuilt.
     void input_side_gradients(const Tensor<B>& dy, const Tensor<B>& d_low) const {
         const Tensor<B> x = x_.get();
-        constexpr ProductOptions add_transposed{.transpose_a = true, .accumulate = true};
+        Sides sides = list<Side>();
         for (const Branch& branch : branches_) {
-            if (branch.da)
-                backend_.product(branch.da.sum(), branch.columns_of(d_low).view(), branch.mask.apply(x).view(),
-                                 add_transposed);
+            if (branch.da) {
+                sides.add({.is_input = true,
+                           .wide = x.view(),
+                           .dropout = branch.mask.view(),
+                           .other = branch.columns_of(d_low).view(),
+                           .gradient = branch.da.sum()});
+            }
             if (const Gradient dw{branch.weight.trained()})
-                backend_.product(dw.sum(), branch.outputs_of(dy), x.view(), add_transposed);
+                backend_.product(dw.sum(), branch.outputs_of(dy), x.view(), {.transpose_a = true, .accumulate = true});
         }
+        if (sides.size() > 0) backend_.factor_backward(sides.items());
     }
 
     B& backend_;
