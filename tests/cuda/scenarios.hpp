@@ -37,7 +37,9 @@ void for_each_aligned_case(auto add) {
             add("finish", Finish{shape, pending, trained});
             add("rotary", Rotary{shape, pending, 2, 16});
             for (const bool option : {false, true}) {
-                add("activate", Activate{shape, pending, option ? Activation::silu : Activation::gelu, option});
+                for (const Activation kind : {Activation::silu, Activation::gelu}) {
+                    add("activate", Activate{shape, pending, kind, option});
+                }
                 add("norm without sums", AddNorm{shape, Pending{}, option, trained, Role::frozen, absent});
                 add("norm", AddNorm{shape, pending, option, trained, trained, option ? trained : absent});
             }
