@@ -155,11 +155,14 @@ public:
 
     bool has_columns() const { return columns_ != nullptr; }
 
+    /// Up to a vector's worth of rows, each in a lane.
+    NibbleColumns columns(Range rows, Range depth, float* room) const { return columns_(*this, rows, depth, room); }
+
     /// Calls use(col, columns) for each vector's worth of the columns of the transpose's block depth × cols.
     void for_columns(Range depth, Range cols, float* room, std::invocable<Index, NibbleColumns> auto use) const {
         constexpr Index width = Simd<float>::width;
         for (Index col = 0; col < cols.count; col += width)
-            use(col, columns_(*this, {cols.first + col, std::min(width, cols.count - col)}, depth, room));
+            use(col, columns({cols.first + col, std::min(width, cols.count - col)}, depth, room));
     }
 
 private:

@@ -9,6 +9,7 @@
 
 #include <graft/kernels/cpu/byte_product.hpp>
 #include <graft/kernels/cpu/half_product.hpp>
+#include <graft/kernels/cpu/nibble_product.hpp>
 
 namespace graft::cpu {
 inline namespace GRAFT_ISA {
@@ -38,9 +39,12 @@ struct Term {
     bool packs_rounded(Index rows) const {
         return (rounded.bytes || rounded.pairs) && (rows > FewRows<T>::most || packs_cheaply());
     }
+    bool suits_nibble_tiles(Index rows) const {
+        return packs_cheaply() && a.depth_step == 1 && scale == 1 && NibbleTile::suits(rows) && !packs_rounded(rows);
+    }
     bool suits_dots(Index rows) const {
         return transpose_b && a.depth_step == 1 && FewRows<T>::suit(rows, depth(), packs_cheaply()) &&
-               !packs_rounded(rows);
+               !packs_rounded(rows) && !suits_nibble_tiles(rows);
     }
     /// What the blocks' depths are multiples of.
     Index grain(Index least) const { return packs_cheaply() ? NibbleColumns::group : least; }
@@ -107,6 +111,12 @@ void multiply_term(View<T> result, const Term<T>& term, Range rows, Range cols, 
         return multiply_few_rows(c, a, term, result.rows, cols.first, scratch);
     }
 
+    if constexpr (NibbleTable::one_instruction && std::same_as<T, float>) {
+        static_assert(NibbleTile::scratch_size <= Block::packed_size);
+        if (term.suits_nibble_tiles(result.rows))
+            return multiply_nibbles(c, a, term.b, cols.first, term.write, scratch);
+    }
+
     if constexpr (ByteDot::available && std::same_as<T, float>) {
         if (term.rounded.bytes && term.packs_rounded(result.rows)) {
             return multiply_bytes(c, term.rounded.bytes.row_range(rows.first, rows.count), term.b, term.transpose_b,
@@ -162,7 +172,8 @@ void multiply(const Team& team, View<T> result, std::span<const Term<T>> terms) 
     Index work = 0;
     for (const Term<T>& term : terms) work += term.depth() * term.cols() * ceil_div(result.rows, Tile<T>::rows);
     const bool by_dots = std::ranges::all_of(terms, [&](const Term<T>& term) { return term.suits_dots(result.rows); });
-    const Split split = by_dots ? Split::for_dots(team, result.cols, work) : Split::for_tiles(team, result, work);
+    Split split = by_dots ? Split::for_dots(team, result.cols, work) : Split::for_tiles(team, result, work);
+    if (terms[0].suits_nibble_tiles(result.rows)) split.col_grain = NibbleTile::cols;
 
     team.run(split.row_parts * split.col_parts, [&](Index task, int worker) {
         const Range rows = share(result.rows, task % split.row_parts, split.row_parts, Tile<T>::rows);

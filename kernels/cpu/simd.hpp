@@ -233,6 +233,8 @@ public:
 #else
     static constexpr bool available = false;
 #endif
+    /// Whether the table fits one register, so that a look-up is a single permutation.
+    static constexpr bool one_instruction = Simd<float>::width == 16;
 
     NibbleTable(const float* values, float scale) {
 #pragma GCC unroll 4

@@ -75,6 +75,22 @@ std::array<Index, 3> awkward_sizes(Rng& rng) {
     }
 }
 
+/// Neighbouring blocks get unlike scales, so that taking the wrong one shows.
+Tensor<> unevenly_scaled(Cpu<>& cpu, const Shape& shape, Rng& rng) {
+    return tabulate(cpu, shape, [&](Index i) { return rng.uniform(-1, 1) / (1 + i / 32 % 7); });
+}
+
+bool projects_rightly(const Weight<Cpu<>>& weight, Index rows, Rng& rng) {
+    const Index inputs = weight.inputs(), outputs = weight.outputs();
+    const Fenced<float> x{rows, inputs, rng}, y{rows, outputs, rng, false};
+    Numbers expected(rows * outputs);
+    add_product<float>({expected.data(), rows, outputs, outputs}, 0, x.view, weight.decode().view(),
+                       {.transpose_b = true});
+    const Cpu<>::Part part{weight.codec()};
+    weight.backend().project(y.view, x.view, {&part, 1});
+    return y.holds(expected, std::min<Index>(inputs, 500));
+}
+
 }  // namespace
 
 TEST_CASE_TEMPLATE("dense products are right at every size, stride and transposition", T, float, double) {
@@ -108,20 +124,25 @@ TEST_CASE("a few rows, or a few more, meet 4-bit weights rightly, whatever their
         // Rows of whole blocks are packed in another way.
         const Index inputs = round_up(1 + rng.below(trial % 2 == 0 ? 9600 : 640), trial % 5 < 2 ? 64 : 8);
         INFO("trial ", trial, ": ", rows, " x ", outputs, " x ", inputs);
-        // Neighbouring blocks get unlike scales, so that taking the wrong one shows.
-        const Tensor<> values =
-            tabulate(cpu, {outputs, inputs}, [&](Index i) { return rng.uniform(-1, 1) / (1 + i / 32 % 7); });
+        const Tensor<> values = unevenly_scaled(cpu, {outputs, inputs}, rng);
         const std::array weights{Weight{values, NF4{}}, Weight{values, FourBit<Float4, 32, Scales::f32>{}},
                                  Weight{values, FourBit<NormalFloat4, 4096>{}},
                                  Weight{values, FourBit<Float4, 64, Scales::f32>{}}};
-        const Weight<Cpu<>>& weight = weights[trial / 2 % 4];
-        const Fenced<float> x{rows, inputs, rng}, y{rows, outputs, rng, false};
-        Numbers expected(rows * outputs);
-        add_product<float>({expected.data(), rows, outputs, outputs}, 0, x.view, weight.decode().view(),
-                           {.transpose_b = true});
-        const Cpu<>::Part part{weight.codec()};
-        cpu.project(y.view, x.view, {&part, 1});
-        CHECK(y.holds(expected, std::min<Index>(inputs, 500)));
+        CHECK(projects_rightly(weights[trial / 2 % 4], rows, rng));
+    }
+}
+
+TEST_CASE("dozens of rows meet 4-bit weights rightly, however the threads split them") {
+    for (const int threads : {1, 2, 7}) {
+        Cpu<> cpu{{.threads = threads}};
+        Rng rng(20 + threads);
+        for (int trial = 0; trial < 40; ++trial) {
+            const bool deep = trial % 2 == 0;
+            const Index rows = 4 + rng.below(64), outputs = 1 + rng.below(deep ? 40 : 420);
+            const Index inputs = 64 * (1 + rng.below(deep ? 140 : 8));
+            INFO(threads, " threads, trial ", trial, ": ", rows, " x ", outputs, " x ", inputs);
+            CHECK(projects_rightly(Weight{unevenly_scaled(cpu, {outputs, inputs}, rng), NF4{}}, rows, rng));
+        }
     }
 }
 
