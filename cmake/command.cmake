@@ -21,7 +21,7 @@ target_link_libraries(graft_cli PUBLIC graft::text CLI11::CLI11 CURL::libcurl fm
 graft_unity_build(graft_cli)
 set_source_files_properties(examples/cli/cpu_engine.cpp examples/cli/forecaster.cpp examples/cli/arguments.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_compile_options(graft_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(graft_cli PRIVATE "$<$<CONFIG:Release>:-O1;-ftree-vectorize>")
 set_source_files_properties(examples/cli/forecaster.cpp examples/cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(NOT GRAFT_SANITIZE)
     set_source_files_properties(examples/cli/cpu_engine.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

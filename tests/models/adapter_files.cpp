@@ -114,6 +114,22 @@ TEST_CASE("an adapter that does not fit is refused, and changes nothing") {
     CHECK_FAILS(load_adapter(model, peer_file("dora")), "merged");
 }
 
+TEST_CASE("an adapter with a value that is not finite is neither loaded nor exported") {
+    Cpu<> cpu;
+    const TempFolder folder;
+    AnyDecoder model = TinyCase{"llama", "lora"}.load(cpu);
+    const auto before = tiny_logits(model);
+    for (const float broken : {NAN, -INFINITY}) {
+        copy_adapter("lora", nlohmann::json::object(), folder);
+        const File file{folder / adapter_weights_file, O_WRONLY};
+        file.write(file.size() - Index{sizeof broken}, std::as_bytes(std::span{&broken, 1}));
+        CHECK_FAILS(load_adapter(model, folder.path()), "lora_B.weight", "not finite");
+        CHECK_FAILS(export_gguf(folder.path(), peer_file("llama"), folder / "out.gguf"), "lora_B.weight", "not finite");
+        CHECK(folder.entries() == 2);
+    }
+    CHECK(tiny_logits(model) == before);
+}
+
 TEST_CASE("after a switch, a load or a step, a model gives what a cold one does") {
     Cpu<> cpu;
     const TempFolder folder;

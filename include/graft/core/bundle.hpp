@@ -18,6 +18,7 @@
 #include <utility>
 #include <vector>
 
+#include <graft/core/numbers.hpp>
 #include <graft/core/shape.hpp>
 
 namespace graft {
@@ -170,8 +171,7 @@ public:
                        std::ssize(item.bytes) == shape.size() * Index{sizeof(T)});
         std::vector<T> values(shape.size());
         std::ranges::copy(item.bytes, std::as_writable_bytes(std::span{values}).begin());
-        require(std::ranges::all_of(values, [](T value) { return std::isfinite(value); }), "this is ", kind_,
-                " whose '", name, "' has values that are not finite");
+        require(all_finite<T>(values), "this is ", kind_, " whose '", name, "' has values that are not finite");
         return values;
     }
 

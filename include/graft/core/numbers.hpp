@@ -1,9 +1,11 @@
 // The 16-bit floating-point types. They store values; arithmetic happens in float.
 #pragma once
 
+#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 #include <graft/core/config.hpp>
 
@@ -46,5 +48,13 @@ struct f16 {
 /// A type that tensors compute or store weights in.
 template <class T>
 concept Real = std::floating_point<T> || std::same_as<T, bf16>;
+
+/// It never stops early, so that the loop is vectorized.
+template <std::floating_point T>
+bool all_finite(std::span<const T> values) {
+    int broken = 0;
+    for (const T value : values) broken |= static_cast<int>(!std::isfinite(value));
+    return broken == 0;
+}
 
 }  // namespace graft

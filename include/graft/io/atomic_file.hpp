@@ -32,6 +32,10 @@ public:
         begin_step();
         temporary_.write(size_, bytes);
         size_ += std::ssize(bytes);
+        if (const Index runs = (size_ - syncing_) / sync_run; runs > 0) {
+            temporary_.start_syncing(syncing_, runs * sync_run);
+            syncing_ += runs * sync_run;
+        }
         state_ = State::open;
     }
     void write(std::string_view text) { write(std::as_bytes(std::span{text})); }
@@ -45,6 +49,9 @@ public:
 private:
     enum class State { open, failed, committed };
 
+    /// Whole pages, since writing to one that is on its way to the disk may have to wait.
+    static constexpr Index sync_run = Index{1} << 21;
+
     // A step counts as failed until it ends, so a caller that catches its error cannot commit a file with a hole.
     void begin_step() {
         require(state_ == State::open, "cannot write ", path_, " after a commit or a failed write");
@@ -54,6 +61,7 @@ private:
     std::filesystem::path path_;
     File temporary_;
     Index size_ = 0;
+    Index syncing_ = 0;
     State state_ = State::open;
 };
 

@@ -78,7 +78,7 @@ inline void add_factors(GgufWriter& gguf, AdapterFile& file, const GgufLayer& la
     const bool table = layer.kind == GgufLayer::Kind::table;
     const Index rank = *options.rank;
     const auto claim = [&](std::string_view name, const Shape& shape) {
-        return file.claim(message(layer.path, '.', name), shape);
+        return file.claim_unread(message(layer.path, '.', name), shape);
     };
     const std::string a = claim(table ? "lora_embedding_A" : "lora_A.weight", {rank, layer.inputs});
     const std::string b = claim(table ? "lora_embedding_B" : "lora_B.weight", {layer.outputs, rank});
@@ -94,7 +94,7 @@ inline void add_factors(GgufWriter& gguf, AdapterFile& file, const GgufLayer& la
 
     // PEFT keeps a copy of the frozen weight of an adapted embedding or head.
     if (const std::string copy = layer.path + ".weight"; layer.kind != GgufLayer::Kind::inner && file.has(copy))
-        file.claim(copy, table ? Shape{layer.inputs, layer.outputs} : Shape{layer.outputs, layer.inputs});
+        file.claim_unread(copy, table ? Shape{layer.inputs, layer.outputs} : Shape{layer.outputs, layer.inputs});
 }
 
 }  // namespace detail

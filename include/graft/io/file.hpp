@@ -73,6 +73,13 @@ public:
         }
     }
 
+    /// Has the disk begin on these bytes, so that publish() waits for fewer. It is only advice.
+    void start_syncing([[maybe_unused]] Index offset, [[maybe_unused]] Index count) const {
+#ifdef __linux__
+        ::sync_file_range(descriptor_, offset, count, SYNC_FILE_RANGE_WRITE);
+#endif
+    }
+
     /// Renames the file once its bytes are on the disk, so that not even a power cut shows part of it as `target`.
     void publish(const std::filesystem::path& target) const {
         if (::fsync(descriptor_) != 0 || ::rename(path_.c_str(), target.c_str()) != 0) fail_on_file("write", target);

@@ -41,18 +41,21 @@ public:
 
     Index size(const std::string& name) const { return file_.find(unclaimed_.at(name))->size(); }
 
-    /// Checks the tensor, and returns its key in the file.
-    std::string claim(const std::string& name, const Shape& shape) {
+    /// Checks the tensor's shape, and returns its key in the file. Its values are checked as they are read.
+    std::string claim_unread(const std::string& name, const Shape& shape) {
         require(has(name), file_.path(), " has no tensor for ", name);
         std::string key = std::move(unclaimed_.extract(name).mapped());
         require(std::ranges::equal(file_.find(key)->shape, shape.extents()), file_.path(), ": tensor ", key, " is ",
                 *file_.find(key), ", but this model and the adapter's config call for ", shape);
+        return key;
+    }
+
+    /// Checks its values too, for a caller that must know before it changes anything.
+    std::string claim(const std::string& name, const Shape& shape) {
+        std::string key = claim_unread(name, shape);
         constexpr Index piece = 1 << 16;
-        for (Index first = 0; with_values_ && first < shape.size(); first += piece) {
-            require(std::ranges::all_of(read(key, first, std::min(piece, shape.size() - first)),
-                                        [](float value) { return std::isfinite(value); }),
-                    file_.path(), ": tensor ", key, " has values that are not finite");
-        }
+        for (Index first = 0; with_values_ && first < shape.size(); first += piece)
+            read(key, first, std::min(piece, shape.size() - first));
         return key;
     }
 
@@ -60,7 +63,9 @@ public:
 
     std::vector<float> read(const std::string& key, Index first, Index count) const {
         std::vector<float> values(count);
-        if (with_values_) file_.read(key, first, values);
+        if (!with_values_) return values;
+        file_.read(key, first, values);
+        require(all_finite<float>(values), file_.path(), ": tensor ", key, " has values that are not finite");
         return values;
     }
 

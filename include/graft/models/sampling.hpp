@@ -31,8 +31,7 @@ public:
 
     template <std::floating_point T>
     Token operator()(std::span<const T> logits) {
-        require(std::ranges::all_of(logits, [](T logit) { return std::isfinite(logit); }),
-                "the model gave logits that are not finite; its weights or its adapter are broken");
+        require(all_finite(logits), "the model gave logits that are not finite; its weights or its adapter are broken");
         const auto best = std::ranges::max_element(logits);
         if (options_.temperature == 0) return static_cast<Token>(best - logits.begin());
 
