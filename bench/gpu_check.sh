@@ -222,7 +222,7 @@ stage_sanitize() {
     local tool
     for tool in memcheck racecheck; do
         attempt $tool $tool 75 compute-sanitizer --tool $tool --error-exitcode 1 --kernel-name kns=graft \
-            $programs/test_cuda --test-case='aligned*,dropout*,fp8: a frozen*' && rows+=("$tool|clean|")
+            $programs/test_cuda --test-case='aligned*,dropout*,fp8: a frozen*,fp8: a kernel*' && rows+=("$tool|clean|")
     done
 }
 

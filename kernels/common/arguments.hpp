@@ -2,7 +2,9 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include <graft/core/numbers.hpp>
 #include <graft/core/view.hpp>
@@ -18,6 +20,18 @@ struct ProductOptions {
     bool accumulate = false;
 };
 
+/// A matrix, and a copy of it in the form that the backend's frozen products read; null if there is none. A kernel
+/// that writes the one fills the other.
+template <class T>
+requires Real<std::remove_const_t<T>>
+struct RoundedView : View<T> {
+    RoundedView() = default;
+    template <std::convertible_to<View<T>> Values>
+    RoundedView(const Values& values, std::byte* copy = nullptr) : View<T>(values), rounded(copy) {}
+
+    std::byte* rounded = nullptr;
+};
+
 /// A projection's result before its last step, raw ⊙ gain + bias, which the next kernel applies as it reads.
 /// gain and bias have one entry a column, and either may be null.
 template <Real T, std::floating_point Accum>
@@ -31,7 +45,7 @@ struct Affine {
 /// reads the Affine's raw values.
 template <Real T, std::floating_point Accum>
 struct AffineGradient {
-    View<T> raw;
+    RoundedView<T> raw;
     Accum* gain = nullptr;
     Accum* bias = nullptr;
 };

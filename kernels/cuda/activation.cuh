@@ -25,44 +25,44 @@ __device__ ActivatedPack<W> activate_pack(const Pack<W>& x) {
     return result;
 }
 
-template <int W, Activation Kind, Value T>
-__global__ void activate_kernel(Walk walk, View<T> y, Affine<T, float> x) {
-    const Strip strip = walk.mine();
-    if (!strip) return;
-    const bool gated = x.raw.cols > y.cols;
-    const AffineColumns<W, T> gate{x, strip.col};
-    const AffineColumns<W, T> up{x, strip.col + (gated ? y.cols : 0)};
-    for (Index row = strip.first; row < strip.end; row += strip.step) {
-        const Pack<W> input = gate(row);
-        const Pack<W> factor = up(row);  // read even if unused, so that no branch stands between the two loads
-        const Pack<W> value = activate_pack<Kind, T>(input).value;
-        store(y[row] + strip.col, gated ? value * factor : value);
-    }
+template <int W, Activation Kind, Value T, Cover C = Walk>
+__global__ void activate_kernel(C cover, View<T> y, Affine<T, float> x) {
+    cover.each(y, [&](const Strip& strip) {
+        const bool gated = x.raw.cols > y.cols;
+        const AffineColumns<W, T> gate{x, strip.col};
+        const AffineColumns<W, T> up{x, strip.col + (gated ? y.cols : 0)};
+        for (Index row = strip.first; row < strip.end; row += strip.step) {
+            const Pack<W> input = gate(row);
+            const Pack<W> factor = up(row);  // read even if unused, so that no branch stands between the two loads
+            const Pack<W> value = activate_pack<Kind, T>(input).value;
+            store(y[row] + strip.col, gated ? value * factor : value);
+        }
+    });
 }
 
 template <Activation Kind, Value T>
-void activate(Stream stream, View<T> y, const Affine<T, float>& x) {
-    Walk{y.rows, y.cols, all_fit_packs(y, x)}.run(stream, activate_kernel<full_width, Kind, T>,
-                                                  activate_kernel<1, Kind, T>, y, x);
+void activate(Stream stream, const RoundedView<T>& y, const Affine<T, float>& x) {
+    run_and_round(stream, {y.rows, y.cols, all_fit_packs(y, x)}, y, activate_kernel<full_width, Kind, T>,
+                  activate_kernel<1, Kind, T>, activate_kernel<full_width, Kind, T, RoundingWalk>, y, x);
 }
 
-template <int W, Activation Kind, Value T>
-__global__ void activate_backward_kernel(Walk walk, AffineSums<T> dx, View<const T> dy, Affine<T, float> x) {
-    const Strip strip = walk.mine();
-    if (!strip) return;
-    const bool gated = x.raw.cols > dy.cols;
-    AffineColumnsBackward<W, T> gate{dx, x, strip.col};
-    AffineColumnsBackward<W, T> up{dx, x, strip.col + (gated ? dy.cols : 0)};
-    for (Index row = strip.first; row < strip.end; row += strip.step) {
-        const Pack<W> raw_gate = gate.raw(row);
-        const Pack<W> raw_up = up.raw(row);
-        const Pack<W> gradient = load<W>(dy[row] + strip.col);
-        const ActivatedPack<W> f = activate_pack<Kind, T>(gate.finish(raw_gate));
-        gate.add(row, gated ? gradient * f.slope * up.finish(raw_up) : gradient * f.slope, raw_gate);
-        if (gated) up.add(row, gradient * f.value, raw_up);
-    }
-    gate.give_sums(strip);
-    if (gated) up.give_sums(strip);
+template <int W, Activation Kind, Value T, Cover C = Walk>
+__global__ void activate_backward_kernel(C cover, AffineSums<T> dx, View<const T> dy, Affine<T, float> x) {
+    cover.each(dx.raw, [&](const Strip& strip) {
+        const bool gated = x.raw.cols > dy.cols;
+        AffineColumnsBackward<W, T> gate{dx, x, strip.col};
+        AffineColumnsBackward<W, T> up{dx, x, strip.col + (gated ? dy.cols : 0)};
+        for (Index row = strip.first; row < strip.end; row += strip.step) {
+            const Pack<W> raw_gate = gate.raw(row);
+            const Pack<W> raw_up = up.raw(row);
+            const Pack<W> gradient = load<W>(dy[row] + strip.col);
+            const ActivatedPack<W> f = activate_pack<Kind, T>(gate.finish(raw_gate));
+            gate.add(row, gated ? gradient * f.slope * up.finish(raw_up) : gradient * f.slope, raw_gate);
+            if (gated) up.add(row, gradient * f.value, raw_up);
+        }
+        gate.give_sums(strip);
+        if (gated) up.give_sums(strip);
+    });
 }
 
 template <Activation Kind, Value T>
@@ -70,7 +70,9 @@ void activate_backward(Stream stream, const AffineGradient<T, float>& dx, Input<
                        SumRoom auto room) {
     const Walk walk{dy.rows, dy.cols, all_fit_packs(dx.raw, dy, x), has_sums(dx)};
     const AffineSums<T> sums = with_sums(dx, walk, room);
-    walk.run(stream, activate_backward_kernel<full_width, Kind, T>, activate_backward_kernel<1, Kind, T>, sums, dy, x);
+    run_and_round(stream, walk, dx.raw, activate_backward_kernel<full_width, Kind, T>,
+                  activate_backward_kernel<1, Kind, T>, activate_backward_kernel<full_width, Kind, T, RoundingWalk>,
+                  sums, dy, x);
     sums.fold(stream);
 }
 

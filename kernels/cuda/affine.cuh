@@ -2,7 +2,7 @@
 #pragma once
 
 #include <graft/kernels/common/arguments.hpp>
-#include <graft/kernels/cuda/reduce.cuh>
+#include <graft/kernels/cuda/fp8_rows.cuh>
 
 namespace graft::gpu {
 
@@ -95,15 +95,15 @@ void finish(Stream stream, View<T> out, Input<T> residual, const Affine<T, float
                                                                   finish_kernel<1, T>, out, residual, x);
 }
 
-template <int W, Value T>
-__global__ void finish_backward_kernel(Walk walk, AffineSums<T> dx, View<const T> dy, Affine<T, float> x) {
-    const Strip strip = walk.mine();
-    if (!strip) return;
-    AffineColumnsBackward<W, T> columns{dx, x, strip.col};
-    for (Index row = strip.first; row < strip.end; row += strip.step) {
-        columns.add(row, load<W>(dy[row] + strip.col), columns.raw_if_needed(row));
-    }
-    columns.give_sums(strip);
+template <int W, Value T, Cover C = Walk>
+__global__ void finish_backward_kernel(C cover, AffineSums<T> dx, View<const T> dy, Affine<T, float> x) {
+    cover.each(dx.raw, [&](const Strip& strip) {
+        AffineColumnsBackward<W, T> columns{dx, x, strip.col};
+        for (Index row = strip.first; row < strip.end; row += strip.step) {
+            columns.add(row, load<W>(dy[row] + strip.col), columns.raw_if_needed(row));
+        }
+        columns.give_sums(strip);
+    });
 }
 
 template <Value T>
@@ -111,7 +111,8 @@ void finish_backward(Stream stream, const AffineGradient<T, float>& dx, Input<T>
                      SumRoom auto room) {
     const Walk walk{dy.rows, dy.cols, all_fit_packs(dx.raw, dy, x), has_sums(dx)};
     const AffineSums<T> sums = with_sums(dx, walk, room);
-    walk.run(stream, finish_backward_kernel<full_width, T>, finish_backward_kernel<1, T>, sums, dy, x);
+    run_and_round(stream, walk, dx.raw, finish_backward_kernel<full_width, T>, finish_backward_kernel<1, T>,
+                  finish_backward_kernel<full_width, T, RoundingWalk>, sums, dy, x);
     sums.fold(stream);
 }
 

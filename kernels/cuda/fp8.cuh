@@ -1,28 +1,12 @@
-// Rounding the operands of a product to FP8: weights under one scale, and activations under one for each row.
+// Rounding the weights of a product to FP8, under one scale.
 //
 // Every matrix here fits full packs, and a weight's rows are a multiple of their width.
 #pragma once
 
-#include <cstdint>
-
-#include <graft/kernels/cuda/fp8_number.hpp>
+#include <graft/kernels/cuda/fp8_rows.cuh>
 #include <graft/kernels/cuda/weights.cuh>
 
 namespace graft::gpu {
-
-__device__ inline float largest_in(const FullPack& pack) {
-    float largest = 0;
-#pragma unroll
-    for (int i = 0; i < full_width; ++i) largest = fmaxf(largest, magnitude(pack[i]));
-    return largest;
-}
-
-__device__ inline void store(fp8* to, const FullPack& pack) {
-    std::uint64_t bytes = 0;
-#pragma unroll
-    for (int i = 0; i < full_width; i += 2) bytes |= std::uint64_t{round_pair_to_fp8(pack[i], pack[i + 1])} << 8 * i;
-    *reinterpret_cast<std::uint64_t*>(to) = bytes;
-}
 
 /// Raises *largest to the largest magnitude that a block's threads have. Those are ordered as their bits are.
 __device__ inline void raise_to(float* largest, float mine) {
@@ -47,17 +31,23 @@ void bound(Stream stream, float* largest, const M& matrix) {
     launch(stream, {walk.blocks()}, bound_kernel<M>, walk, largest, matrix);
 }
 
+template <class S>
+inline constexpr bool bounded_by_scales = std::same_as<S, Int8>;
+
+template <FourBitCodes Codes, int Block, Scales Kept>
+inline constexpr bool bounded_by_scales<FourBit<Codes, Block, Kept>> = true;
+
 template <StoragePolicy S>
-__global__ void bound_by_scales_kernel(float* largest, typename S::View view, Index blocks) {
-    raise_to(largest, thread_index() < blocks ? magnitude(view.scale(thread_index())) : 0);
+__global__ void bound_by_scales_kernel(float* largest, typename S::View view, Index groups) {
+    raise_to(largest, thread_index() < groups ? magnitude(view.scale(thread_index())) : 0);
 }
 
-/// Four-bit codes stand for at most 1, so only their scales need be read.
-template <FourBitCodes Codes, int Block, Scales Kept>
-void bound(Stream stream, float* largest, const Encoded<FourBit<Codes, Block, Kept>>& matrix) {
-    const Index blocks = ceil_div(matrix.rows * matrix.cols, Block);
-    launch(stream, Grid::of_threads(blocks), bound_by_scales_kernel<FourBit<Codes, Block, Kept>>, largest, matrix.view,
-           blocks);
+/// The codes of four bits and of Int8 stand for at most 1, so only their scales need be read.
+template <StoragePolicy S>
+requires bounded_by_scales<S>
+void bound(Stream stream, float* largest, const Encoded<S>& matrix) {
+    const Index groups = ceil_div(matrix.rows * matrix.cols, S::group(matrix.cols));
+    launch(stream, Grid::of_threads(groups), bound_by_scales_kernel<S>, largest, matrix.view, groups);
 }
 
 /// A block takes a square of 16 × 16 threads, so that it writes whole cache lines either way.
@@ -90,25 +80,6 @@ template <Readable M>
 void round_weights(Stream stream, View<fp8> out, const M& matrix, const float* largest, bool transposed) {
     launch(stream, {ceil_div(matrix.rows, fp8_tile) * ceil_div(matrix.cols, fp8_tile)}, round_weights_kernel<M>, out,
            matrix, largest, transposed);
-}
-
-template <Value T>
-__global__ void __launch_bounds__(max_row_threads)
-    round_rows_kernel(View<fp8> out, float* scales, View<const T> in, const float* largest_weight) {
-    const T* const row = in[blockIdx.x];
-    float mine = 0;
-    for_row_packs<full_width>(in.cols, [&](Index col) { mine = fmaxf(mine, largest_in(load<full_width>(row + col))); });
-    const float scale = fp8_scale(block_reduce(mine, Larger{}));
-    if (threadIdx.x == 0) scales[blockIdx.x] = scale * fp8_scale(*largest_weight);
-    const float factor = 1 / scale;
-    for_row_packs<full_width>(in.cols,
-                              [&](Index col) { store(out[blockIdx.x] + col, load<full_width>(row + col) * factor); });
-}
-
-/// Each row is read twice, the second time from the cache. Its entry of `scales` undoes its own scale and the weights'.
-template <Value T>
-void round_rows(Stream stream, View<fp8> out, float* scales, View<const T> in, const float* largest_weight) {
-    launch(stream, row_grid(in.rows, in.cols), round_rows_kernel<T>, out, scales, in, largest_weight);
 }
 
 }  // namespace graft::gpu

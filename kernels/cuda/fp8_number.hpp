@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include <graft/core/numbers.hpp>
+#include <graft/kernels/common/arguments.hpp>
 
 namespace graft::gpu {
 
@@ -37,6 +38,39 @@ GRAFT_HOST_DEVICE inline float fp8_scale(float largest_magnitude) {
     const auto least = cast_bits<std::uint32_t>(fmaxf(largest_magnitude / fp8::largest, 0x1p-100F));
     return cast_bits<float>((least + 0x7fffffU) & 0x7f800000U);
 }
+
+/// For map(): the scale for a largest magnitude.
+struct ScaleOfLargest {
+    GRAFT_HOST_DEVICE float operator()(float largest) const { return fp8_scale(largest); }
+};
+
+/// For map(): a product's result, with the scales of its row and of its weights undone.
+struct Unscale {
+    GRAFT_HOST_DEVICE float operator()(float result, float row_scale, float largest_weight) const {
+        return result * (row_scale * fp8_scale(largest_weight));
+    }
+};
+
+/// Row i stands for scales[i] · values[i]. Both lie in one block of memory.
+struct RoundedRows {
+    View<fp8> values{};
+    float* scales = nullptr;
+
+    static Index bytes(Index rows, Index cols) { return aligned(rows * cols) + aligned(rows * Index{sizeof(float)}); }
+
+    /// Empty if the matrix has no rounded copy.
+    template <class T>
+    static RoundedRows of(const RoundedView<T>& matrix) {
+        if (matrix.rounded == nullptr) return {};
+        return {{reinterpret_cast<fp8*>(matrix.rounded), matrix.rows, matrix.cols, matrix.cols},
+                reinterpret_cast<float*>(matrix.rounded + aligned(matrix.size()))};
+    }
+
+    GRAFT_HOST_DEVICE explicit operator bool() const { return scales != nullptr; }
+
+private:
+    static Index aligned(Index bytes) { return round_up(bytes, 256); }
+};
 
 /// A factor for each row and for each column of a product's result, in the device's memory; or neither.
 struct ResultScales {

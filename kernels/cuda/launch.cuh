@@ -23,6 +23,9 @@ struct Grid {
     Index blocks;
     int threads = block_size;
     int shared_bytes = 0;
+    /// That of any launch of the kernel. The limit belongs to the kernel, so launches in a graph or another thread
+    /// share it.
+    int most_shared_bytes = shared_bytes;
 
     static Grid of_threads(Index count) { return {ceil_div(count, block_size)}; }
     static Grid of_warps(Index count) { return of_threads(count * warp_size); }
@@ -34,7 +37,7 @@ void launch(Stream stream, Grid grid, void (*kernel)(Parameters...), std::type_i
     if (grid.blocks == 0) return;
     require(grid.blocks <= std::numeric_limits<int>::max(), "a kernel cannot have ", grid.blocks, " blocks");
     if (grid.shared_bytes > 0) {
-        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, grid.shared_bytes),
+        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, grid.most_shared_bytes),
               "reserving shared memory");
     }
     cudaLaunchConfig_t config{};

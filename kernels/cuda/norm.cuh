@@ -32,8 +32,9 @@ __device__ RowStatistics row_statistics(const T* x, Index cols, const NormWeight
 }
 
 template <int W, Value T>
-__global__ void __launch_bounds__(max_row_threads) add_norm_kernel(View<T> normed, View<T> sum, View<const T> residual,
-                                                                   Affine<T, float> pending, NormWeights<float> norm) {
+__global__ void __launch_bounds__(max_row_threads)
+    add_norm_kernel(View<T> normed, View<T> sum, View<const T> residual, Affine<T, float> pending,
+                    NormWeights<float> norm, RoundedRows rounded) {
     const Index row = blockIdx.x;
     if (pending.raw) {
         for_row_packs<W>(normed.cols, [&](Index col) {
@@ -47,15 +48,16 @@ __global__ void __launch_bounds__(max_row_threads) add_norm_kernel(View<T> norme
         const Pack<W> scaled = statistics.normalize(load<W>(x + col)) * load<W>(norm.weight + col);
         store(normed[row] + col, scaled + load_or<W>(norm.bias, col, 0));
     });
+    if (rounded) round_row(rounded, row, normed[row]);
 }
 
 /// normed = norm(sum), where sum = residual + pending. With nothing pending, `sum` is not written.
 template <Value T>
-void add_norm(Stream stream, View<T> normed, View<T> sum, Input<T> residual, const Affine<T, float>& pending,
-              const NormWeights<float>& norm) {
+void add_norm(Stream stream, const RoundedView<T>& normed, View<T> sum, Input<T> residual,
+              const Affine<T, float>& pending, const NormWeights<float>& norm) {
     const bool packed = all_fit_packs(normed, sum, residual, pending, norm.weight, norm.bias);
     launch(stream, row_grid(normed.rows, normed.cols), packed ? add_norm_kernel<full_width, T> : add_norm_kernel<1, T>,
-           normed, sum, residual, pending, norm);
+           normed, sum, residual, pending, norm, RoundedRows::of(normed));
 }
 
 /// With u = dy ⊙ weight: dx = (u − x̂ · mean(u ⊙ x̂) − mean(u)) / deviation, the last term only if centered.
@@ -78,6 +80,7 @@ struct NormBackward {
     View<const T> x;
     Affine<T, float> pending;
     NormWeights<float> norm;
+    RoundedRows rounded;  // of the pending gradient
 };
 
 /// One pack of columns in the backward pass.
@@ -141,6 +144,7 @@ __global__ void __launch_bounds__(max_row_threads)
     const RowTerms terms{statistics, along / cols, sum / cols};
     if (notes == nullptr) {
         for_row_packs<W>(cols, [&](Index col) { NormColumns<W, T>{job, col}.add(row, terms); });
+        if (job.rounded) round_row(job.rounded, row, job.d.pending.raw[row]);
     } else if (threadIdx.x == 0) {
         notes[row] = terms;
     }
@@ -165,12 +169,13 @@ void add_norm_backward(Stream stream, const NormGradients<T, float>& d, Input<T>
     const Walk walk{sum.rows, sum.cols, packed, summed};
     const NormSums<T> sums{with_sums(d.pending, walk, room), room(d.weight, walk, sum.cols),
                            room(d.bias, walk, sum.cols)};
-    const NormBackward<T> job{d, sums, sum, pending, norm};
+    const NormBackward<T> job{d, sums, sum, pending, norm, RoundedRows::of(d.pending.raw)};
     launch(stream, row_grid(sum.rows, sum.cols),
            packed ? norm_rows_backward_kernel<full_width, T> : norm_rows_backward_kernel<1, T>, job,
            summed ? notes : nullptr);
     if (!summed) return;
     walk.run(stream, norm_columns_backward_kernel<full_width, T>, norm_columns_backward_kernel<1, T>, job, notes);
+    round_rows(stream, job.rounded, as_input(d.pending.raw));
     sums.pending.fold(stream);
     fold(stream, sums.weight);
     fold(stream, sums.bias);

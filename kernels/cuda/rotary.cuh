@@ -73,35 +73,37 @@ void rotary(Stream stream, View<T> y, const Affine<T, float>& x, View<const floa
     walk.run(stream, rotary_kernel<full_width, T>, rotary_kernel<1, T>, y, x, table, heads);
 }
 
-template <int W, Value T>
-__global__ void rotary_backward_kernel(Walk walk, AffineSums<T> dx, View<const T> dy, Affine<T, float> x,
+template <int W, Value T, Cover C = Walk>
+__global__ void rotary_backward_kernel(C cover, AffineSums<T> dx, View<const T> dy, Affine<T, float> x,
                                        View<const float> table, Index heads) {
-    const Strip strip = walk.mine();
-    if (!strip) return;
-    const Turn<W> turn{strip.col, table.cols / 2, heads};
-    AffineColumnsBackward<W, T> first{dx, x, turn.first};
-    AffineColumnsBackward<W, T> second{dx, x, turn.second};
-    for (Index row = strip.first; row < strip.end; row += strip.step) {
-        Pack<W> a = load<W>(dy[row] + turn.first);
-        Pack<W> b = load<W>(dy[row] + turn.second);
-        const Pack<W> raw_a = first.raw_if_needed(row);
-        const Pack<W> raw_b = second.raw_if_needed(row);
-        turn(a, b, table, row, -1);
-        first.add(row, a, raw_a);
-        if (turn.turns) second.add(row, b, raw_b);
-    }
-    first.give_sums(strip);
-    if (turn.turns) second.give_sums(strip);
+    cover.each(dx.raw, [&](const Strip& strip) {
+        const Turn<W> turn{strip.col, table.cols / 2, heads};
+        AffineColumnsBackward<W, T> first{dx, x, turn.first};
+        AffineColumnsBackward<W, T> second{dx, x, turn.second};
+        for (Index row = strip.first; row < strip.end; row += strip.step) {
+            Pack<W> a = load<W>(dy[row] + turn.first);
+            Pack<W> b = load<W>(dy[row] + turn.second);
+            const Pack<W> raw_a = first.raw_if_needed(row);
+            const Pack<W> raw_b = second.raw_if_needed(row);
+            turn(a, b, table, row, -1);
+            first.add(row, a, raw_a);
+            if (turn.turns) second.add(row, b, raw_b);
+        }
+        first.give_sums(strip);
+        if (turn.turns) second.give_sums(strip);
+    });
 }
 
 template <Value T>
 void rotary_backward(Stream stream, const AffineGradient<T, float>& dx, Input<T> dy, const Affine<T, float>& x,
                      View<const float> table, Index heads, SumRoom auto room) {
     const Index pairs = table.cols / 2;
-    const Index cols = has_sums(dx) ? dy.cols - heads * pairs : walked_cols(dx.raw, dy, x, heads * pairs);
+    const bool every_column = has_sums(dx) || dx.raw.rounded != nullptr;
+    const Index cols = every_column ? dy.cols - heads * pairs : walked_cols(dx.raw, dy, x, heads * pairs);
     const Walk walk{dy.rows, cols, all_fit_packs(dx.raw, dy, x, table, pairs), has_sums(dx)};
     const AffineSums<T> sums = with_sums(dx, walk, room);
-    walk.run(stream, rotary_backward_kernel<full_width, T>, rotary_backward_kernel<1, T>, sums, dy, x, table, heads);
+    run_and_round(stream, walk, dx.raw, rotary_backward_kernel<full_width, T>, rotary_backward_kernel<1, T>,
+                  rotary_backward_kernel<full_width, T, RoundingWalk>, sums, dy, x, table, heads);
     sums.fold(stream);
 }
 

@@ -42,7 +42,7 @@ public:
     static constexpr Index max_summing = 256;
 
     Strips(Index rows, Index cols, bool packed, bool sums = false)
-        : rows_(rows), width_(packed ? full_width : 1), packs_(cols / width_) {
+        : rows_(rows), width_(packed ? full_width : 1), packs_(cols / width_), sums_(sums) {
         const Index threads = Index{1} << (sums ? 17 : 19);  // enough to fill the largest GPUs
         strips_ = std::min(rows, ceil_div(threads, std::max<Index>(packs_, 1)));
         if (sums) strips_ = std::min(strips_, max_summing);
@@ -52,10 +52,12 @@ public:
     GRAFT_HOST_DEVICE Index width() const { return width_; }
     GRAFT_HOST_DEVICE Index packs() const { return packs_; }
     GRAFT_HOST_DEVICE Index strips() const { return strips_; }
+    bool sums() const { return sums_; }
     Index blocks() const { return ceil_div(packs_ * strips_, block_size); }
 
 private:
     Index rows_, width_, packs_, strips_;
+    bool sums_;
 };
 
 }  // namespace graft::gpu

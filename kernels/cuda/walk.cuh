@@ -33,6 +33,12 @@ public:
     __device__ Strip mine() const {
         return {thread_index() % packs() * width(), thread_index() / packs(), strips(), rows()};
     }
+
+    /// For a kernel that may be given a RoundingWalk instead.
+    template <Value T, class Body>
+    __device__ void each(View<T>& /*result*/, Body body) const {
+        if (const Strip strip = mine()) body(strip);
+    }
 };
 
 }  // namespace graft::gpu

@@ -19,7 +19,7 @@ TYPE_TO_STRING(graft::bf16);
 namespace graft::test {
 namespace {
 
-static_assert(Backend<Cuda<float>> && HasNormGrowth<Cuda<bf16>>);
+static_assert(Backend<Cuda<float>> && HasNormGrowth<Cuda<bf16>> && RoundsOperands<Cuda<bf16>>);
 
 template <gpu::Value T>
 void check_numbers(const Numbers& actual, const Numbers& expected) {

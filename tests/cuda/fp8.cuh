@@ -121,6 +121,105 @@ TEST_CASE("fp8: a frozen product is that of the rounded operands, whichever way 
     }
 }
 
+/// Whether the kernel that wrote `x` left a copy that is `x` as FP8 rounds it.
+inline bool has_true_copy(const Tensor<Cuda<bf16>>& x) {
+    const detail::TakenOperand taken{x};
+    const gpu::RoundedRows copy = gpu::RoundedRows::of(taken.view());
+    if (!copy) return false;
+    std::vector<gpu::fp8> values(x.size());
+    std::vector<float> scales(x.rows());
+    x.backend().download(View<gpu::fp8>{values.data(), x.rows(), x.cols(), x.cols()}, copy.values);
+    x.backend().download(View<float>{scales.data(), 1, x.rows(), x.rows()}, {copy.scales, 1, x.rows(), x.rows()});
+    Numbers actual;
+    for (Index i = 0; i < x.size(); ++i) actual.push_back(static_cast<float>(values[i]) * scales[i / x.cols()]);
+    return actual == rounded_to_fp8(numbers(x), x.cols());
+}
+
+/// Each op that can leave a rounded copy, of its result or of its input's gradient.
+struct Producer {
+    using Gpu = Cuda<bf16>;
+    enum class Op { norm, activate, gated, finish, rotary, rotary_of_narrow_heads };
+    enum class Gain { none, frozen, trained };
+
+    Op op;
+    Gain gain;
+    Shape shape;
+
+    /// The result and the gradient. In FP8 their copies are checked.
+    Numbers run(Gpu& gpu) const {
+        Rng rng{3};
+        const bool in_fp8 = gpu.options().fp8;
+        Numbers gradient;
+        Projected<Gpu> x{tabulate(gpu, shape, [&](Index i) { return std::ldexp(rng.normal(), -(i / shape.cols())); })};
+        record(x.raw, [&](const Tensor<Gpu>& d_raw) {
+            CHECK(has_true_copy(d_raw) == in_fp8);
+            gradient = numbers(d_raw);
+        });
+        if (gain != Gain::none) x.gain = uniform<float>(gpu, {shape.cols()}, rng, 0.5, 2);
+        if (gain == Gain::trained) x.gain = parameter(x.gain);
+
+        const Tensor<Gpu> y = apply(gpu, x, rng);
+        CHECK(has_true_copy(y) == (in_fp8 && op <= Op::gated));
+        Numbers all = numbers(y);
+        y.backward(randn(gpu, y.shape(), rng));
+        REQUIRE(std::ssize(gradient) == shape.size());
+        all.insert(all.end(), gradient.begin(), gradient.end());
+        return all;
+    }
+
+private:
+    Tensor<Gpu> apply(Gpu& gpu, const Projected<Gpu>& x, Rng& rng) const {
+        const Tensor<Gpu> residual = randn(gpu, shape, rng);
+        switch (op) {
+            case Op::norm: return add_norm<Gpu>(residual, x, randn<float>(gpu, {shape.cols()}, rng), {}, {}).normed;
+            case Op::activate: return activate(x, Activation::gelu);
+            case Op::gated: return gated(x);
+            case Op::finish: return finish(x, residual);
+            default: return rotary(x, randn<float>(gpu, {shape.rows(), op == Op::rotary ? 16 : 6}, rng), 3);
+        }
+    }
+};
+
+TEST_CASE("fp8: a kernel that writes an operand also rounds it, and changes nothing else") {
+    if (lacks_fp8()) return;
+    using enum Producer::Op;
+    using Gain = Producer::Gain;
+    Cuda<bf16> rounding{{.fp8 = true}};
+    Cuda<bf16> plain;
+    // Less than a warp's worth, several packs a thread, and more than shared memory holds.
+    for (const Index cols : {96, 4128, 49184}) {
+        for (const Producer::Op op : {norm, activate, gated, finish, rotary, rotary_of_narrow_heads}) {
+            for (const Gain gain : {Gain::none, Gain::frozen, Gain::trained}) {
+                if (cols > 4128 && (op != gated || gain != Gain::none)) continue;
+                INFO(cols, " columns, op ", static_cast<int>(op), ", gain ", static_cast<int>(gain));
+                const Producer producer{op, gain, {5, cols}};
+                CHECK(relative_error(producer.run(rounding), producer.run(plain)) < 1e-4);
+            }
+        }
+    }
+}
+
+TEST_CASE("fp8: a product reads a rounded copy only if it is of the very same rows") {
+    if (lacks_fp8()) return;
+    using Gpu = Cuda<bf16>;
+    Gpu gpu{{.tune = false, .fp8 = true}};
+    Rng rng{4};
+    const auto check = [&](const auto& change) {
+        const Tensor<Gpu> x = change(activate(randn(gpu, {12, 64}, rng), Activation::silu));
+        const Linear<NF4, Gpu> layer{randn(gpu, {32, x.cols()}, rng)};
+        const Numbers expected = numbers(layer(copy_as<bf16>(x)));
+        CHECK(numbers(layer(x)) == expected);
+    };
+    check([](const Tensor<Gpu>& x) { return x; });
+    check([](const Tensor<Gpu>& x) { return x.detached_reshape({24, 32}); });
+    check([](const Tensor<Gpu>& x) { return x.detached_slice(Axis::cols, 0, 32); });
+    check([](const Tensor<Gpu>& x) { return x.detached_slice(Axis::rows, 2, 10); });
+    check([&](const Tensor<Gpu>& x) {
+        x.assign(randn(gpu, x.shape(), rng).to_vector());
+        return x;
+    });
+}
+
 TEST_CASE("fp8: other products stay in bf16") {
     if (lacks_fp8()) return;
     Cuda<bf16> gpu{{.tune = false, .fp8 = true}};

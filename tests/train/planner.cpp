@@ -166,6 +166,29 @@ TEST_CASE("a GPU's scratch for a frozen product is what its kind of product need
     CHECK(scratch({}, 4, outputs) == 0);
 }
 
+TEST_CASE("in FP8, an activation's rounded copy spares its product the scratch, and lasts only until then") {
+    static constexpr Index rows = 64;
+    static constexpr Index width = 1024;
+    static constexpr Index plain_bytes = 2 * rows * width;
+    static constexpr Index copy_bytes = rows * (width + 4);
+    Dry<bf16> dry{dry_cuda({.fp8 = true})};
+    const Linear<NF4, Dry<bf16>> layer{zeros(dry, {width, width})};
+    const Tensor<Dry<bf16>> x{dry, {rows, width}};
+    const Index before = dry.memory().live;
+
+    Tensor<Dry<bf16>> y = activate(x, Activation::silu);
+    CHECK(dry.memory().live - before == plain_bytes + copy_bytes);
+    layer(y);
+    CHECK(dry.memory().live - before == plain_bytes);
+    const Index with_copy = dry.peak_workspace();
+    layer(y);
+    CHECK(dry.peak_workspace() - with_copy == copy_bytes);
+
+    y = activate(x, Activation::silu);
+    y.write();
+    CHECK(dry.memory().live - before == plain_bytes);
+}
+
 TEST_CASE("a 7B job is counted truly, its activations are linear in length, and LoRA saves a third of the FLOPs") {
     PlannedJob job{.config = {.vocabulary = 32000, .hidden = 4096, .intermediate = 11008, .layers = 32, .heads = 32},
                    .adapter = AdapterOptions{.rank = 4, .dropout = 0.05},

@@ -67,6 +67,7 @@ public:
         if (!*this) return {};
         require(array_.buffer->access.writable, "this tensor lies in read-only memory");
         array_.buffer->version = ++backend_->tape().writes;
+        array_.buffer->rounded = {};
         if (is_parameter()) ++backend_->tape().parameter_writes;
         return matrix();
     }

@@ -91,6 +91,13 @@ concept HasNormGrowth = Backend<B> &&
     { backend.norm_growth(out, weight, factor, factor, 1.0) } -> std::same_as<bool>;
 };
 
+/// A backend whose add_norm(), activate() and gradients of an Affine can fill a RoundedView, and whose projections
+/// can read one. rounded_bytes() is the room that the copy takes, or 0 if no product would use it.
+template <class B>
+concept RoundsOperands = Backend<B> && requires(const B& backend, View<const typename B::Compute> values) {
+    { backend.rounded_bytes(values) } -> std::same_as<Index>;
+};
+
 /// A backend that only counts, for which values need be neither made nor read.
 template <class B>
 concept HoldsNoValues = Backend<B> && !B::holds_values;

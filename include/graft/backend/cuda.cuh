@@ -190,13 +190,15 @@ public:
 
     void product_diagonal(float* out, Input<float> a, Input<float> b) { gpu::product_diagonal(stream(), out, a, b); }
 
+    Index rounded_bytes(Input<T> operand) const { return products_.rounded_bytes(operand); }
+
     template <gpu::Value Out>
-    void project(View<Out> y, Input<T> x, std::span<const Part> parts) {
+    void project(View<Out> y, const RoundedView<const T>& x, std::span<const Part> parts) {
         products_.project(y, x, parts, false);
     }
 
     template <gpu::Value Out>
-    void project_back(View<Out> dx, Input<T> dy, std::span<const Part> parts) {
+    void project_back(View<Out> dx, const RoundedView<const T>& dy, std::span<const Part> parts) {
         products_.project(dx, dy, parts, true);
     }
 
@@ -218,7 +220,7 @@ public:
         gpu::finish_backward(stream(), dx, dy, x, SumRoom{scratch()});
     }
 
-    void add_norm(View<T> normed, View<T> sum, Input<T> residual, const Affine<T, float>& pending,
+    void add_norm(const RoundedView<T>& normed, View<T> sum, Input<T> residual, const Affine<T, float>& pending,
                   const NormWeights<float>& norm) {
         gpu::add_norm(stream(), normed, sum, residual, pending, norm);
     }
@@ -229,7 +231,7 @@ public:
                                SumRoom{scratch()});
     }
 
-    void activate(View<T> y, const Affine<T, float>& x, Activation kind) {
+    void activate(const RoundedView<T>& y, const Affine<T, float>& x, Activation kind) {
         kernels::with_activation(kind, [&]<Activation Kind>() { gpu::activate<Kind>(stream(), y, x); });
     }
 

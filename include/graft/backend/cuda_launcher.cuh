@@ -34,9 +34,7 @@ struct ProductLauncher {
     void round_weights(View<fp8> out, const Codec& weight, const float* largest, bool transposed) const {
         weight.round(stream, out, largest, transposed);
     }
-    void round_rows(View<fp8> out, float* scales, View<const T> in, const float* largest_weight) const {
-        gpu::round_rows(stream, out, scales, in, largest_weight);
-    }
+    void round_rows(const RoundedRows& out, View<const T> in) const { gpu::round_rows(stream, out, in); }
 
     Stream stream;
     Blas blas;

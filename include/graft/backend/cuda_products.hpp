@@ -26,7 +26,7 @@ concept ProductKernels = requires(K launcher, const typename K::Codec weight, Vi
     launcher.norm_growth(floats, wide, weight, wide, wide, 1.F);
     launcher.bound(floats, weight);
     launcher.round_weights(bytes, weight, floats, true);
-    launcher.round_rows(bytes, floats, in, floats);
+    launcher.round_rows(RoundedRows{}, in);
     { weight.dense() } -> std::same_as<View<const T>>;
     { weight.packs() } -> std::same_as<bool>;
 };
@@ -95,7 +95,7 @@ public:
 
     /// As ProjectionPart describes it, forward or `back`.
     template <Value Out>
-    void project(View<Out> out, View<const T> in, Parts parts, bool back) {
+    void project(View<Out> out, const RoundedView<const T>& in, Parts parts, bool back) {
         if (out.size() == 0) return;
         if constexpr (std::same_as<Out, T>) {
             if (!back && in.rows <= few_rows && fit_packs(in, parts)) return project_few_rows(out, in, parts);
@@ -116,10 +116,16 @@ public:
         }
         for_parts(parts, [&](const Part& part, Index first) {
             const Index outputs = part.weight.rows();
-            multiply(back ? out : out.col_range(first, outputs), back ? in.col_range(first, outputs) : in,
+            multiply(back ? out : out.col_range(first, outputs), back ? in.col_range(first, outputs) : as_input(in),
                      part.weight.dense(), {.transpose_b = !back, .accumulate = begun});
             begun = begun || back;
         });
+    }
+
+    /// The room for an operand's copy in FP8, or 0 if no product would read one.
+    Index rounded_bytes(View<const T> in) const {
+        const bool suits = fp8_use_ != Fp8Use::none && in.rows > few_rows && in.cols % 16 == 0 && fits_packs(in);
+        return suits ? RoundedRows::bytes(in.rows, in.cols) : 0;
     }
 
     /// Runs them all in one launch and returns true, or returns false if they do not suit its kernel.
@@ -276,7 +282,7 @@ private:
     }
 
     /// The low-rank terms keep their precision, and so cannot ride.
-    void project_in_fp8(View<T> out, View<const T> in, Parts parts, bool back) {
+    void project_in_fp8(View<T> out, const RoundedView<const T>& in, Parts parts, bool back) {
         if (fp8_use_ == Fp8Use::scaled_by_product) {
             return multiply_in_fp8(out, in, parts, back, low_rank_terms(out, parts, back, false));
         }
@@ -285,16 +291,16 @@ private:
     }
 
     /// FP8 operands must both run along the sum, so going back, the weights are transposed as they are decoded.
-    void multiply_in_fp8(View<T> out, View<const T> in, Parts parts, bool back, bool accumulate) {
+    void multiply_in_fp8(View<T> out, RoundedView<const T> in, Parts parts, bool back, bool accumulate) {
         Scratch scratch{memory_};
-        const auto bytes = [&](Index rows) {
-            return View<fp8>{scratch.array<fp8>(rows * in.cols), rows, in.cols, in.cols};
-        };
-        const View<fp8> weights = bytes(out.cols);
-        const View<fp8> inputs = bytes(in.rows);
+        const View<fp8> weights{scratch.array<fp8>(out.cols * in.cols), out.cols, in.cols, in.cols};
+        if (in.rounded == nullptr) {
+            in.rounded = scratch.array<std::byte>(RoundedRows::bytes(in.rows, in.cols));
+            kernels_.round_rows(RoundedRows::of(in), in);
+        }
+        const RoundedRows inputs = RoundedRows::of(in);
         const View<float> largest = scratch.matrix<float>(1, 1);
-        const View<float> row_scales = scratch.matrix<float>(1, out.rows);
-        const View<float> ones = scratch.matrix<float>(1, out.cols);
+        const View<float> col_scales = scratch.matrix<float>(1, out.cols);
 
         kernels_.map(kernels::Fill{0}, largest);
         for (const Part& part : parts) kernels_.bound(largest.data, part.weight);
@@ -303,14 +309,14 @@ private:
             kernels_.round_weights(back ? weights.col_range(first, outputs) : weights.row_range(first, outputs),
                                    part.weight, largest.data, back);
         });
-        kernels_.round_rows(inputs, row_scales.data, in, largest.data);
 
         const bool scaled = fp8_use_ == Fp8Use::scaled_by_product;
-        if (scaled) kernels_.map(kernels::Fill{1}, ones);
-        kernels_.multiply(out, static_cast<View<const fp8>>(inputs), static_cast<View<const fp8>>(weights),
+        const Broadcast<float> largest_weight{largest.data, 0};
+        if (scaled) kernels_.map(ScaleOfLargest{}, col_scales, largest_weight);
+        kernels_.multiply(out, static_cast<View<const fp8>>(inputs.values), static_cast<View<const fp8>>(weights),
                           {.transpose_b = true, .accumulate = accumulate},
-                          scaled ? ResultScales{row_scales.data, ones.data} : ResultScales{});
-        if (!scaled) kernels_.map(kernels::Times{}, out, as_input(out), Broadcast<float>{row_scales.data, 1});
+                          scaled ? ResultScales{inputs.scales, col_scales.data} : ResultScales{});
+        if (!scaled) kernels_.map(Unscale{}, out, as_input(out), Broadcast<float>{inputs.scales, 1}, largest_weight);
     }
 
     Runtime& memory_;

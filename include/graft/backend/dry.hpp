@@ -102,19 +102,23 @@ public:
         account([&] { return workspace_->product(DryMatrix::of(out), DryMatrix::of(a), DryMatrix::of(b), options); });
     }
 
+    Index rounded_bytes(Input<T> operand) const { return workspace_->rounded_bytes(DryMatrix::of(operand)); }
+
     template <class Out>
-    void project(View<Out> out, Input<T> in, std::span<const Part> parts, bool back = false) {
+    void project(View<Out> out, const RoundedView<const T>& in, std::span<const Part> parts, bool back = false) {
         std::vector<DryPart> sizes;
         for (const Part& part : parts) {
             flops_ += 2.0 * in.rows * (part.weight.rows * part.weight.cols + part.factor.size() * (part.low ? 1 : 0));
             sizes.push_back(
                 {part.weight, DryMatrix::of(part.low), DryMatrix::of(part.factor), part.frozen, part.dropout});
         }
-        account([&] { return workspace_->project(DryMatrix::of(out), DryMatrix::of(in), sizes, back); });
+        DryMatrix operand = DryMatrix::of(in);
+        operand.rounded = in.rounded;
+        account([&] { return workspace_->project(DryMatrix::of(out), operand, sizes, back); });
     }
 
     template <class Out>
-    void project_back(View<Out> dx, Input<T> dy, std::span<const Part> parts) {
+    void project_back(View<Out> dx, const RoundedView<const T>& dy, std::span<const Part> parts) {
         project(dx, dy, parts, true);
     }
 

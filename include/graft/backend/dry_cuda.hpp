@@ -78,9 +78,11 @@ public:
             typed.push_back(
                 {{part.weight}, part.low.as<const T>(), part.factor.as<const float>(), 1, part.frozen, part.dropout});
         }
-        with_type(out, [&](auto result) { products_.project(result, in.as<const T>(), typed, back); });
+        with_type(out, [&](auto result) { products_.project(result, {in.as<const T>(), in.rounded}, typed, back); });
         return std::exchange(launcher_.most_live, 0);
     }
+
+    Index rounded_bytes(DryMatrix operand) const override { return products_.rounded_bytes(operand.as<const T>()); }
 
     std::optional<Index> thin_products(std::span<const ThinSide> sides) override {
         if (!products_.thin_products(sides)) return {};

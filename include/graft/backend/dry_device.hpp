@@ -17,7 +17,8 @@ struct DryMatrix {
     Index cols = 0;
     Index stride = 0;
     Index element_bytes = 0;
-    Index group = 0;  // of its storage, if it has one
+    Index group = 0;               // of its storage, if it has one
+    std::byte* rounded = nullptr;  // as in RoundedView
 
     template <class T>
     static DryMatrix of(View<T> view) {
@@ -50,6 +51,7 @@ public:
     /// `sums` of the kernel's results are sums over the rows.
     virtual Index column_sums(Index rows, Index cols, int sums, bool of_norm) = 0;
     virtual Index attention(const AttentionShape& shape, const Sequences& sequences, Index rows, bool backward) = 0;
+    virtual Index rounded_bytes(DryMatrix /*operand*/) const { return 0; }
     virtual Index scatter_add(Index /*rows*/) { return 0; }
     virtual Index total(DryMatrix /*values*/) { return 0; }
 

@@ -41,6 +41,8 @@ public:
     /// Raised by every write through graft. A backend never gives the same version twice, so one names both a
     /// buffer and its contents.
     std::uint64_t version = 0;
+    /// A copy of the values in fewer bits, for the product that reads them next. A write drops it.
+    Ref<Shared> rounded;
 
 private:
     Pool* pool_ = nullptr;

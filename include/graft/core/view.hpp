@@ -21,6 +21,8 @@ struct View {
     GRAFT_HOST_DEVICE bool contiguous() const { return stride == cols || rows <= 1; }
     GRAFT_HOST_DEVICE explicit operator bool() const { return data != nullptr; }
 
+    bool operator==(const View&) const = default;
+
     GRAFT_HOST_DEVICE View row_range(Index first, Index count) const { return {(*this)[first], count, cols, stride}; }
     GRAFT_HOST_DEVICE View col_range(Index first, Index count) const { return {data + first, rows, count, stride}; }
 

@@ -57,7 +57,9 @@ Normed<B> add_norm(const Tensor<B>& residual, const Projected<B>& pending, const
     Tensor<B> normed{backend, residual.shape()};
     const auto sum_room = pending.raw ? sum.write() : View<typename B::Compute>{};
     const detail::SavedNorm<B> saved{keep(sum), keep(weight), keep(bias), options};
-    backend.add_norm(normed.write(), sum_room, residual.view(), pending.view(), saved.view());
+    detail::write_operand(normed, true, [&](RoundedView<typename B::Compute> out) {
+        backend.add_norm(out, sum_room, residual.view(), pending.view(), saved.view());
+    });
     set_recipe(normed, saved);
     if (!tracked(residual, weight, bias) && !pending.is_tracked()) return {sum, normed};
 

@@ -79,7 +79,7 @@ public:
                        !branch.weight.is_parameter()});
         }
         Tensor<B> y{backend_, x.shape().with_cols(outputs_)};
-        backend_.project(y.write(), x.view(), parts.items());
+        backend_.project(y.write(), TakenOperand{x}.view(), parts.items());
         return y;
     }
 
@@ -95,7 +95,7 @@ public:
                        !branch.weight.is_parameter(), branch.mask.view()});
         }
         const Tensor<B> dx = dx_.room();
-        backend_.project_back(dx.write(), dy.view(), parts.items());
+        backend_.project_back(dx.write(), TakenOperand{dy}.view(), parts.items());
         dx_.add(dx);
     }
 

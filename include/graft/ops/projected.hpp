@@ -6,6 +6,7 @@
 
 #include <graft/autograd/record.hpp>
 #include <graft/autograd/saved.hpp>
+#include <graft/ops/operand.hpp>
 
 namespace graft {
 
@@ -63,8 +64,10 @@ public:
     void add(const Tensor<B>& d_raw, Kernel kernel) const {
         const WideTensor<B> d_gain = gain_.room();
         const WideTensor<B> d_bias = bias_.room();
-        kernel(AffineGradient<typename B::Compute, typename B::Accum>{d_raw.write(), d_gain.write().data,
-                                                                      d_bias.write().data});
+        detail::write_operand(d_raw, static_cast<bool>(raw_), [&](RoundedView<typename B::Compute> raw) {
+            kernel(
+                AffineGradient<typename B::Compute, typename B::Accum>{raw, d_gain.write().data, d_bias.write().data});
+        });
         raw_.add(d_raw);
         gain_.add(d_gain);
         bias_.add(d_bias);

@@ -18,6 +18,8 @@ struct Int8 {
         float* scales;  // one a row
         Index cols;
 
+        GRAFT_HOST_DEVICE float scale(Index row) const { return scales[row]; }
+
         template <std::floating_point In>
         GRAFT_HOST_DEVICE void encode(Index first, Index count, const In* values) const {
             encode_under(scales[first / cols] = largest_magnitude(values, count), first, count, values);
