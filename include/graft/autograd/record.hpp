@@ -55,7 +55,7 @@ consteval bool one_backend() {
 template <Backend B, Real T>
 class Gradient {
 public:
-    explicit Gradient(const Tensor<B, T>& input)
+    [[gnu::noinline]] explicit Gradient(const Tensor<B, T>& input)
         : backend_(input ? &input.backend() : nullptr), edge_(input.edge()), shape_(input.shape()) {
         detail::note_use(input);
     }
@@ -67,7 +67,7 @@ public:
     /// Uninitialized room for the gradient, or an undefined tensor if it is not wanted.
     Tensor<B, T> room() const { return *this ? Tensor<B, T>{*backend_, shape_} : Tensor<B, T>{}; }
 
-    void add(const Tensor<B, T>& gradient) const {
+    [[gnu::noinline]] void add(const Tensor<B, T>& gradient) const {
         if (!*this) return;
         require(gradient.shape() == shape_, "an op gave a gradient of ", gradient.shape(), " for an input of ", shape_);
         if (!edge_.gradient().buffer && !edge_.node->is_leaf()) {
@@ -80,7 +80,7 @@ public:
     }
 
     /// The gradient so far, for a kernel to add to directly.
-    View<T> sum() const {
+    [[gnu::noinline]] View<T> sum() const {
         require(!edge_.node->is_leaf() || !static_cast<const Leaf&>(*edge_.node.get()).closed,
                 "backward: a parameter got a gradient after its own had been sent to the other processes; an op must "
                 "pass all its inputs to tracked() in the forward pass");

@@ -18,11 +18,11 @@ template <Backend B, Element T>
 class Saved {
 public:
     Saved() = default;
-    explicit Saved(const Tensor<B, T>& value) : value_(value.detach()), version_(value.version()) {}
+    [[gnu::noinline]] explicit Saved(const Tensor<B, T>& value) : value_(value.detach()), version_(value.version()) {}
     Saved(B& backend, Ref<Recipe> recipe) : backend_(&backend), recipe_(std::move(recipe)) {}
 
     /// The value as it was in the forward pass.
-    Tensor<B, T> get() const {
+    [[gnu::noinline]] Tensor<B, T> get() const {
         if (recipe_) return {*backend_, recipe_->rebuild()};
         require_unchanged(value_.version(), version_);
         return value_;

@@ -103,7 +103,7 @@ public:
     [[gnu::noinline]] Tensor detach() const { return *this ? Tensor{*backend_, array_} : Tensor{}; }
 
     /// Part of the same memory, outside the graph. slice() is the form that gradients pass through.
-    Tensor detached_slice(Axis axis, Index first, Index count) const {
+    [[gnu::noinline]] Tensor detached_slice(Axis axis, Index first, Index count) const {
         const Index extent = axis == Axis::rows ? rows() : cols();
         require(first >= 0 && count >= 0 && count <= extent - first, "slice: ", count,
                 axis == Axis::rows ? " rows from " : " columns from ", first, " lie outside the shape ", shape());

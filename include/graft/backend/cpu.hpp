@@ -105,7 +105,7 @@ public:
 
     void squared_norms(T* out, const Codec& weight, Axis each) { cpu::squared_norms(team(), out, weight, each); }
 
-    void product(View<T> out, Input<T> a, Input<T> b, const ProductOptions& options) {
+    [[gnu::noinline]] void product(View<T> out, Input<T> a, Input<T> b, const ProductOptions& options) {
         const Term term{options.transpose_a ? Strided::transposed(a) : Strided::of(a),
                         Codec{b},
                         options.transpose_b,

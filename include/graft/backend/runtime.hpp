@@ -78,7 +78,7 @@ public:
     Runtime(const Runtime&) = delete;
     Runtime& operator=(const Runtime&) = delete;
 
-    Ref<Buffer> allocate(Index bytes) { return heap_.make<Buffer>(pool_, bytes); }
+    [[gnu::noinline]] Ref<Buffer> allocate(Index bytes) { return heap_.make<Buffer>(pool_, bytes); }
 
     /// A record of memory that is not the backend's own, and so is not counted.
     Ref<Buffer> borrow(const void* data, Access access) {

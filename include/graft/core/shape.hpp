@@ -41,14 +41,14 @@ public:
     Index size() const { return rows() * cols(); }
 
     /// This shape with another last extent.
-    Shape with_cols(Index cols) const {
+    [[gnu::noinline]] Shape with_cols(Index cols) const {
         auto extents = extents_;
         const int rank = rank_ == 0 ? 1 : rank_;
         extents[rank - 1] = cols;
         return Shape{std::span<const Index>{extents.data(), static_cast<std::size_t>(rank)}};
     }
 
-    bool operator==(const Shape&) const = default;
+    [[gnu::noinline]] bool operator==(const Shape&) const = default;
 
     std::string string() const {
         std::string text = "[";
