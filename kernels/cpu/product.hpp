@@ -173,7 +173,8 @@ void multiply(const Team& team, View<T> result, std::span<const Term<T>> terms) 
     for (const Term<T>& term : terms) work += term.depth() * term.cols() * ceil_div(result.rows, Tile<T>::rows);
     const bool by_dots = std::ranges::all_of(terms, [&](const Term<T>& term) { return term.suits_dots(result.rows); });
     Split split = by_dots ? Split::for_dots(team, result.cols, work) : Split::for_tiles(team, result, work);
-    if (terms[0].suits_nibble_tiles(result.rows)) split.col_grain = NibbleTile::cols;
+    if (std::ranges::any_of(terms, [&](const Term<T>& term) { return term.suits_nibble_tiles(result.rows); }))
+        split.col_grain = NibbleTile::cols;
 
     team.run(split.row_parts * split.col_parts, [&](Index task, int worker) {
         const Range rows = share(result.rows, task % split.row_parts, split.row_parts, Tile<T>::rows);

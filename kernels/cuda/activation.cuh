@@ -27,7 +27,7 @@ __device__ ActivatedPack<W> activate_pack(const Pack<W>& x) {
 
 template <int W, Activation Kind, Value T, Cover C = Walk>
 __global__ void activate_kernel(C cover, View<T> y, Affine<T, float> x) {
-    cover.each(y, [&](const Strip& strip) {
+    cover.each(y, [&](const Strip& strip, View<T> out) {
         const bool gated = x.raw.cols > y.cols;
         const AffineColumns<W, T> gate{x, strip.col};
         const AffineColumns<W, T> up{x, strip.col + (gated ? y.cols : 0)};
@@ -35,7 +35,7 @@ __global__ void activate_kernel(C cover, View<T> y, Affine<T, float> x) {
             const Pack<W> input = gate(row);
             const Pack<W> factor = up(row);  // read even if unused, so that no branch stands between the two loads
             const Pack<W> value = activate_pack<Kind, T>(input).value;
-            store(y[row] + strip.col, gated ? value * factor : value);
+            store(out[row] + strip.col, gated ? value * factor : value);
         }
     });
 }
@@ -48,10 +48,10 @@ void activate(Stream stream, const RoundedView<T>& y, const Affine<T, float>& x)
 
 template <int W, Activation Kind, Value T, Cover C = Walk>
 __global__ void activate_backward_kernel(C cover, AffineSums<T> dx, View<const T> dy, Affine<T, float> x) {
-    cover.each(dx.raw, [&](const Strip& strip) {
+    cover.each(dx.raw, [&](const Strip& strip, View<T> out) {
         const bool gated = x.raw.cols > dy.cols;
-        AffineColumnsBackward<W, T> gate{dx, x, strip.col};
-        AffineColumnsBackward<W, T> up{dx, x, strip.col + (gated ? dy.cols : 0)};
+        AffineColumnsBackward<W, T> gate{dx.into(out), x, strip.col};
+        AffineColumnsBackward<W, T> up{dx.into(out), x, strip.col + (gated ? dy.cols : 0)};
         for (Index row = strip.first; row < strip.end; row += strip.step) {
             const Pack<W> raw_gate = gate.raw(row);
             const Pack<W> raw_up = up.raw(row);

@@ -29,6 +29,8 @@ struct AffineSums {
     View<T> raw;
     ColumnSums gain, bias;
 
+    __device__ AffineSums into(View<T> other) const { return {other, gain, bias}; }
+
     void fold(Stream stream) const {
         gpu::fold(stream, gain);
         gpu::fold(stream, bias);
@@ -97,8 +99,8 @@ void finish(Stream stream, View<T> out, Input<T> residual, const Affine<T, float
 
 template <int W, Value T, Cover C = Walk>
 __global__ void finish_backward_kernel(C cover, AffineSums<T> dx, View<const T> dy, Affine<T, float> x) {
-    cover.each(dx.raw, [&](const Strip& strip) {
-        AffineColumnsBackward<W, T> columns{dx, x, strip.col};
+    cover.each(dx.raw, [&](const Strip& strip, View<T> out) {
+        AffineColumnsBackward<W, T> columns{dx.into(out), x, strip.col};
         for (Index row = strip.first; row < strip.end; row += strip.step) {
             columns.add(row, load<W>(dy[row] + strip.col), columns.raw_if_needed(row));
         }

@@ -60,17 +60,17 @@ struct RoundingWalk {
     Index walked_cols;
     RoundedRows rounded;
 
-    /// While the body runs, `result` leads to shared memory. The body must write all of its row.
+    /// As Walk::each. Between them, the strips must write every column of the row.
     template <Value T, class Body>
-    __device__ void each(View<T>& result, Body body) const {
+    __device__ void each(View<T> result, Body body) const {
         const Index row = blockIdx.x;
-        T* const destination = result[row];
+
         T* const waiting = reinterpret_cast<T*>(shared_memory());
-        result = {waiting, result.rows, result.cols, 0};
-        for_row_packs<full_width>(walked_cols, [&](Index col) { body(Strip{col, row, 1, row + 1}); });
+        const View<T> stand_in{waiting, result.rows, result.cols, 0};
+        for_row_packs<full_width>(walked_cols, [&](Index col) { body(Strip{col, row, 1, row + 1}, stand_in); });
         round_row(rounded, row, waiting);
         for_row_packs<full_width>(result.cols,
-                                  [&](Index col) { store(destination + col, load<full_width>(waiting + col)); });
+                                  [&](Index col) { store(result[row] + col, load<full_width>(waiting + col)); });
     }
 };
 

@@ -23,8 +23,7 @@ struct Grid {
     Index blocks;
     int threads = block_size;
     int shared_bytes = 0;
-    /// That of any launch of the kernel. The limit belongs to the kernel, so launches in a graph or another thread
-    /// share it.
+    /// The most that any launch of this kernel asks for, since its limit also binds graphs and other threads.
     int most_shared_bytes = shared_bytes;
 
     static Grid of_threads(Index count) { return {ceil_div(count, block_size)}; }

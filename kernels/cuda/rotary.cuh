@@ -76,10 +76,10 @@ void rotary(Stream stream, View<T> y, const Affine<T, float>& x, View<const floa
 template <int W, Value T, Cover C = Walk>
 __global__ void rotary_backward_kernel(C cover, AffineSums<T> dx, View<const T> dy, Affine<T, float> x,
                                        View<const float> table, Index heads) {
-    cover.each(dx.raw, [&](const Strip& strip) {
+    cover.each(dx.raw, [&](const Strip& strip, View<T> out) {
         const Turn<W> turn{strip.col, table.cols / 2, heads};
-        AffineColumnsBackward<W, T> first{dx, x, turn.first};
-        AffineColumnsBackward<W, T> second{dx, x, turn.second};
+        AffineColumnsBackward<W, T> first{dx.into(out), x, turn.first};
+        AffineColumnsBackward<W, T> second{dx.into(out), x, turn.second};
         for (Index row = strip.first; row < strip.end; row += strip.step) {
             Pack<W> a = load<W>(dy[row] + turn.first);
             Pack<W> b = load<W>(dy[row] + turn.second);

@@ -34,10 +34,10 @@ public:
         return {thread_index() % packs() * width(), thread_index() / packs(), strips(), rows()};
     }
 
-    /// For a kernel that may be given a RoundingWalk instead.
+    /// Calls body(strip, where to write the result), in a kernel that may be given a RoundingWalk instead.
     template <Value T, class Body>
-    __device__ void each(View<T>& /*result*/, Body body) const {
-        if (const Strip strip = mine()) body(strip);
+    __device__ void each(View<T> result, Body body) const {
+        if (const Strip strip = mine()) body(strip, result);
     }
 };
 

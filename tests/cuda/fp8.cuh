@@ -155,6 +155,7 @@ struct Producer {
             CHECK(has_true_copy(d_raw) == in_fp8);
             gradient = numbers(d_raw);
         });
+        x.gradient_reader = detail::NextReader::frozen_product;
         if (gain != Gain::none) x.gain = uniform<float>(gpu, {shape.cols()}, rng, 0.5, 2);
         if (gain == Gain::trained) x.gain = parameter(x.gain);
 
@@ -186,13 +187,14 @@ TEST_CASE("fp8: a kernel that writes an operand also rounds it, and changes noth
     using Gain = Producer::Gain;
     Cuda<bf16> rounding{{.fp8 = true}};
     Cuda<bf16> plain;
-    // Less than a warp's worth, several packs a thread, and more than shared memory holds.
-    for (const Index cols : {96, 4128, 49184}) {
+    // Less than a warp's worth, several packs a thread, all that shared memory holds, and more.
+    for (const Index cols : {96, 4128, 49152, 49184}) {
         for (const Producer::Op op : {norm, activate, gated, finish, rotary, rotary_of_narrow_heads}) {
             for (const Gain gain : {Gain::none, Gain::frozen, Gain::trained}) {
                 if (cols > 4128 && (op != gated || gain != Gain::none)) continue;
                 INFO(cols, " columns, op ", static_cast<int>(op), ", gain ", static_cast<int>(gain));
                 const Producer producer{op, gain, {5, cols}};
+                // Not equal, since the compiler may fuse other multiplications in each instance of a kernel.
                 CHECK(relative_error(producer.run(rounding), producer.run(plain)) < 1e-4);
             }
         }
@@ -218,6 +220,48 @@ TEST_CASE("fp8: a product reads a rounded copy only if it is of the very same ro
         x.assign(randn(gpu, x.shape(), rng).to_vector());
         return x;
     });
+}
+
+TEST_CASE("fp8: a gradient that is shared or added to gives what it would with no rounded copy") {
+    if (lacks_fp8()) return;
+    using Gpu = Cuda<bf16>;
+    Gpu gpu{{.tune = false, .fp8 = true}};
+    const auto gradient = [&](bool with_copies) {
+        Rng rng{5};
+        const Linear<NF4, Gpu> layer{randn(gpu, {32, 32}, rng, 0.2)};
+        const auto projected = [&](const Tensor<Gpu>& x) {
+            Projected<Gpu> y = project(x, layer);
+            REQUIRE(y.gradient_reader == detail::NextReader::frozen_product);
+            return with_copies ? y : Projected<Gpu>{y.raw};
+        };
+        Numbers result;
+        Tensor<Gpu> x = randn(gpu, {9, 32}, rng);
+        record(x, [&](const Tensor<Gpu>& dx) { result = numbers(dx); });
+        const Projected<Gpu> read_twice = projected(x);
+        Normed<Gpu> stream{activate(read_twice, Activation::silu), activate(read_twice, Activation::gelu)};
+        for (int block = 0; block < 3; ++block)
+            stream = add_norm<Gpu>(stream.sum, projected(stream.normed), full<float>(gpu, {32}, 1), {}, {});
+        stream.normed.backward(randn(gpu, x.shape(), rng));
+        REQUIRE(std::ssize(result) == x.size());
+        return result;
+    };
+    CHECK(relative_error(gradient(true), gradient(false)) < 1e-3);
+}
+
+TEST_CASE("fp8: a graph does not read a rounded copy that was made before it") {
+    if (lacks_fp8()) return;
+    using Gpu = Cuda<bf16>;
+    Gpu gpu{{.tune = false, .fp8 = true}};
+    Rng rng{6};
+    const Linear<NF4, Gpu> layer{randn(gpu, {32, 64}, rng)};
+    const Tensor<Gpu> later = randn(gpu, {12, 64}, rng);
+    const Numbers expected = numbers(layer(later));
+    const Tensor<Gpu> x = activate(later, Activation::silu);
+    Tensor<Gpu> y;
+    Gpu::Graph graph = gpu.record([&] { y = layer(x); });
+    gpu.copy(x.write(), later.view());
+    graph.launch();
+    CHECK(numbers(y) == expected);
 }
 
 TEST_CASE("fp8: other products stay in bf16") {

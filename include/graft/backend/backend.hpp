@@ -92,7 +92,7 @@ concept HasNormGrowth = Backend<B> &&
 };
 
 /// A backend whose add_norm(), activate() and gradients of an Affine can fill a RoundedView, and whose projections
-/// can read one. rounded_bytes() is the room that the copy takes, or 0 if no product would use it.
+/// can read one. rounded_bytes() is the room that the copy takes, or 0 if no product could use it.
 template <class B>
 concept RoundsOperands = Backend<B> && requires(const B& backend, View<const typename B::Compute> values) {
     { backend.rounded_bytes(values) } -> std::same_as<Index>;

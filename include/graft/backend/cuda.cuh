@@ -319,6 +319,7 @@ private:
         // Relaxed, since the pool may have to grow.
         gpu::check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed), "starting a capture");
         enter(Phase::capturing);
+        tape().writes_before_capture = tape().writes;
         OnFailure leave{[this] { enter(Phase::eager); }};
         OnFailure finish{[this] { Graph::run_unfinished(stream()); }};
         work();

@@ -122,7 +122,7 @@ public:
         });
     }
 
-    /// The room for an operand's copy in FP8, or 0 if no product would read one.
+    /// The room for an operand's copy in FP8, or 0 if no product could read one.
     Index rounded_bytes(View<const T> in) const {
         const bool suits = fp8_use_ != Fp8Use::none && in.rows > few_rows && in.cols % 16 == 0 && fits_packs(in);
         return suits ? RoundedRows::bytes(in.rows, in.cols) : 0;

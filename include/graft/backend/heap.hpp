@@ -46,8 +46,13 @@ public:
         Ref(Ref&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
         template <std::derived_from<T> U>
         Ref(const Ref<U>& other) : Ref(other.get()) {}
-        Ref& operator=(Ref other) noexcept {
-            std::swap(object_, other.object_);
+        Ref& operator=(const Ref& other) {
+            *this = Ref{other};
+            return *this;
+        }
+        // It releases here, not by a swap: within a template, Clang 14 never destroys the temporary of `ref = {}`.
+        Ref& operator=(Ref&& other) noexcept {
+            release(std::exchange(object_, std::exchange(other.object_, nullptr)));
             return *this;
         }
         ~Ref() { release(object_); }

@@ -70,6 +70,7 @@ struct Tape {
     std::uint64_t nodes_made = 0;
     std::uint64_t writes = 0;
     std::uint64_t parameter_writes = 0;
+    std::uint64_t writes_before_capture = 0;  // as of the latest capture of a graph
     bool running = false;
 };
 

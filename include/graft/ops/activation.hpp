@@ -11,13 +11,14 @@ template <Backend B>
 Tensor<B> activate_into(Index cols, const Projected<B>& x, Activation kind) {
     B& backend = x.checked_backend("activation");
     const auto saved = SavedProjected<B>::whole(x);
-    const auto compute = [&backend, saved, kind, shape = x.raw.shape().with_cols(cols)](bool may_be_projected = false) {
+    const auto compute = [&backend, saved, kind,
+                          shape = x.raw.shape().with_cols(cols)](NextReader reader = NextReader::other) {
         Tensor<B> y{backend, shape};
-        write_operand(y, may_be_projected,
+        write_operand(y, reader,
                       [&](RoundedView<typename B::Compute> out) { backend.activate(out, saved.get().view(), kind); });
         return y;
     };
-    Tensor<B> y = compute(true);
+    Tensor<B> y = compute(NextReader::frozen_product);
     if (!x.is_tracked()) return y;  // nothing else holds x, and y is no larger
     set_recipe(y, compute);
     record(y, [&backend, saved, kind, dx = ProjectedGradient{x}](const Tensor<B>& dy) {

@@ -57,7 +57,7 @@ Normed<B> add_norm(const Tensor<B>& residual, const Projected<B>& pending, const
     Tensor<B> normed{backend, residual.shape()};
     const auto sum_room = pending.raw ? sum.write() : View<typename B::Compute>{};
     const detail::SavedNorm<B> saved{keep(sum), keep(weight), keep(bias), options};
-    detail::write_operand(normed, true, [&](RoundedView<typename B::Compute> out) {
+    detail::write_operand(normed, detail::NextReader::frozen_product, [&](RoundedView<typename B::Compute> out) {
         backend.add_norm(out, sum_room, residual.view(), pending.view(), saved.view());
     });
     set_recipe(normed, saved);

@@ -22,14 +22,16 @@ private:
     Ref<Buffer> copy_;
 };
 
-/// Has `kernel` write `result`.
+enum class NextReader { frozen_product, other };
+
+/// Has `kernel` write `result`, and its rounded copy if the backend wants one for such a reader.
 template <Backend B, std::invocable<RoundedView<typename B::Compute>> Kernel>
-void write_operand(const Tensor<B>& result, bool may_be_projected, Kernel kernel) {
+void write_operand(const Tensor<B>& result, NextReader likely, Kernel kernel) {
     using T = typename B::Compute;
     const View<T> values = result.write();
     if constexpr (RoundsOperands<B>) {
-        const Index size = result && may_be_projected && !result.exposed() ? result.backend().rounded_bytes(values) : 0;
-        if (size > 0) {
+        const bool wanted = likely == NextReader::frozen_product && !result.exposed();
+        if (const Index size = wanted ? result.backend().rounded_bytes(values) : 0; size > 0) {
             const Ref<Buffer> bytes = result.backend().allocate(size);
             kernel({values, bytes->data()});
             // Only now, since `kernel` may call write() on the same buffer.
@@ -49,7 +51,9 @@ public:
     explicit TakenOperand(const Tensor<B>& x) : values_(x.view()) {
         if constexpr (RoundsOperands<B>) {
             const Ref<Shared> copy = std::move(x.array().buffer->rounded);
-            if (copy) copy_ = static_cast<const RoundedCopy<T>*>(copy.get())->bytes_for(values_);
+            // A graph must not read a copy that it does not also write.
+            if (copy && x.version() > x.backend().tape().writes_before_capture)
+                copy_ = static_cast<const RoundedCopy<T>*>(copy.get())->bytes_for(values_);
         }
     }
 

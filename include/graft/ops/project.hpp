@@ -71,6 +71,12 @@ public:
 
     bool is_tracked() const { return tracked_; }
 
+    NextReader gradient_reader() const {
+        const auto is_trained = [](const Branch& branch) { return branch.weight.is_parameter(); };
+        const bool frozen = tracked_ && dx_ && std::ranges::none_of(branches_, is_trained);
+        return frozen ? NextReader::frozen_product : NextReader::other;
+    }
+
     Tensor<B> forward(const Tensor<B>& x) {
         reduce_rank(x);
         Parts parts = list<typename B::Part>();
@@ -209,9 +215,10 @@ Projected<B> project(const Tensor<B>& x, std::type_identity_t<std::span<const Pr
     require(!projections.empty(), "project: needs at least one projection");
     detail::ProjectOp<B> op{x, projections};
     Tensor<B> raw = op.forward(x);
+    const detail::NextReader reader = op.gradient_reader();
     if (op.is_tracked()) record(raw, std::move(op));
     return {std::move(raw), detail::join(projections, &Projection<B>::gain, 1),
-            detail::join(projections, &Projection<B>::bias, 0)};
+            detail::join(projections, &Projection<B>::bias, 0), reader};
 }
 
 }  // namespace graft

@@ -13,8 +13,9 @@ namespace graft {
 template <Backend B>
 struct Projected {
     Tensor<B> raw{};
-    WideTensor<B> gain{};  // one a column, or undefined
-    WideTensor<B> bias{};  // likewise
+    WideTensor<B> gain{};                                            // one a column, or undefined
+    WideTensor<B> bias{};                                            // likewise
+    detail::NextReader gradient_reader = detail::NextReader::other;  // of raw's gradient
 
     bool is_tracked() const { return tracked(raw, gain, bias); }
 
@@ -54,7 +55,8 @@ private:
 template <Backend B>
 class ProjectedGradient {
 public:
-    explicit ProjectedGradient(const Projected<B>& x) : raw_(x.raw), gain_(x.gain), bias_(x.bias) {}
+    explicit ProjectedGradient(const Projected<B>& x)
+        : raw_(x.raw), gain_(x.gain), bias_(x.bias), reader_(x.gradient_reader) {}
 
     explicit operator bool() const { return raw_ || gain_ || bias_; }
     const Shape& shape() const { return raw_.shape(); }
@@ -64,7 +66,7 @@ public:
     void add(const Tensor<B>& d_raw, Kernel kernel) const {
         const WideTensor<B> d_gain = gain_.room();
         const WideTensor<B> d_bias = bias_.room();
-        detail::write_operand(d_raw, static_cast<bool>(raw_), [&](RoundedView<typename B::Compute> raw) {
+        detail::write_operand(d_raw, reader_, [&](RoundedView<typename B::Compute> raw) {
             kernel(
                 AffineGradient<typename B::Compute, typename B::Accum>{raw, d_gain.write().data, d_bias.write().data});
         });
@@ -76,6 +78,7 @@ public:
 private:
     Gradient<B, typename B::Compute> raw_;
     Gradient<B, typename B::Accum> gain_, bias_;
+    detail::NextReader reader_;
 };
 
 /// raw ⊙ gain + bias, plus the residual if there is one.
