@@ -1,7 +1,8 @@
-"""What a GPU's narrower types cost, measured through the command. gpu_check.sh runs these.
+"""The checks of gpu_check.sh that need a model with stored weights, made through the command.
 
     gradients  the error of bf16 gradients against f32, beside that of PEFT on a bf16 base
     adapter    fifty steps of NF4 and DoRA with dropout, whose adapter PEFT must load and give the same loss with
+    packing    the tokens a second of `train --pack` on examples of unequal length, beside those of `bench`
     quality    held-out loss after a fine-tune in FP8, above that in bf16, for three seeds; needs --model and --e2e
 
 Each prints rows of name|figure|target, and fails if it misses its target. Without --model, the weights are random.
@@ -24,7 +25,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-RANDOM_MODEL = Path(__file__).parent / "models/smollm2-135m"
+MODELS = Path(__file__).parent / "models"
 ADAM_BETA1 = 0.9
 
 
@@ -59,6 +60,10 @@ def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
     return float((actual.double() - expected.double()).norm() / expected.double().norm())
 
 
+def record_of(checkpoint: dict[str, torch.Tensor]) -> Any:
+    return json.loads(bytes(checkpoint["record"].tolist()))
+
+
 def graft_gradients(setup: Setup, compute: str, **flags: object) -> torch.Tensor:
     """With a rate of 0 on one batch, every step has the same gradient, which a checkpoint's first moment then gives."""
     out = setup.folder / compute
@@ -68,7 +73,7 @@ def graft_gradients(setup: Setup, compute: str, **flags: object) -> torch.Tensor
             time.sleep(0.05)
         run.terminate()
     saved = load_file(out / "checkpoint.graft")
-    steps = json.loads(bytes(saved["record"].tolist()))["optimizer"]["steps"]
+    steps = record_of(saved)["optimizer"]["steps"]
     return saved["moments"].view(torch.float32).chunk(2)[0] / (1 - ADAM_BETA1**steps)
 
 
@@ -84,8 +89,9 @@ def gradients(setup: Setup, arguments: argparse.Namespace) -> bool:
     setup.report("train", data=data, out=adapter, compute="f32", method="dora", steps=3, warmup=0)  # so that B is not 0
     ours = [graft_gradients(setup, each, data=data, adapter=adapter) for each in (arguments.compute or "bf16", "f32")]
     theirs = [peft_gradients(setup, dtype, adapter, ids) for dtype in (torch.bfloat16, torch.float32)]
-    if abs(float(ours[1].norm() / theirs[1].norm().cpu()) - 1) > 1e-3:
-        sys.exit(f"ERROR: the f32 gradients have norms of {ours[1].norm()} in graft and {theirs[1].norm()} in PEFT")
+    norm, peer_norm = (float(each[1].double().norm()) for each in (ours, theirs))  # a sum in f32 is off by 1e-3
+    if abs(norm / peer_norm - 1) > 1e-3:
+        sys.exit(f"ERROR: the f32 gradients have norms of {norm} in graft and {peer_norm} in PEFT")
     error, peer_error = relative_error(*ours), relative_error(*theirs)
     print(f"gradient error|{error:.2e}, PEFT's {peer_error:.2e}: {error / peer_error:.2f} times|target 1.25 times")
     return error <= 1.25 * peer_error
@@ -101,6 +107,29 @@ def adapter(setup: Setup, arguments: argparse.Namespace) -> bool:
         theirs = float(peft.PeftModel.from_pretrained(setup.base(torch.float32), out)(input_ids=ids, labels=ids).loss)
     print(f"adapter in PEFT|loss {theirs:.5f}, graft's {ours:.5f}, from {losses[0]:.3f}|target within 1e-3")
     return bool(abs(ours - theirs) < 1e-3 and theirs < losses[0] - 0.1)
+
+
+def packing(setup: Setup, arguments: argparse.Namespace) -> bool:
+    """The difference between a short run and a long one leaves out what only the first steps cost, as `bench` does."""
+    job = {"base": "nf4", "batch": 4, "seq": arguments.seq}
+    vocabulary = transformers.AutoConfig.from_pretrained(setup.model).vocab_size
+    lengths = torch.randint(arguments.seq // 32, arguments.seq + 1, (1000,)).tolist()
+    data = setup.write_rows("ids.jsonl", [{"input_ids": torch.randint(vocabulary, (n,)).tolist()} for n in lengths])
+
+    def tokens_and_seconds(steps: int) -> torch.Tensor:
+        out = Path(tempfile.mkdtemp(dir=setup.folder))
+        subprocess.run(
+            [*setup.command("train", data=data, out=out, steps=steps, **job), "--pack"],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+        tokens = sum(json.loads(line)["input_tokens"] for line in (out / "metrics.jsonl").read_text().splitlines())
+        return torch.tensor([tokens, record_of(load_file(out / "checkpoint.graft"))["notes"]["seconds"]])
+
+    tokens, seconds = (tokens_and_seconds(110) - tokens_and_seconds(10)).tolist()
+    packed, even = tokens / seconds, setup.report("bench", steps=20, **job)["tokens_per_s"]
+    print(f"train --pack|{packed:.0f} tokens/s, bench's {even:.0f}: {packed / even:.3f}|target 0.9")
+    return bool(packed >= 0.9 * even)
 
 
 def e2e_rows(path: Path) -> list[dict[str, Any]]:
@@ -128,11 +157,13 @@ def quality(setup: Setup, arguments: argparse.Namespace) -> bool:
 
 
 def main() -> None:
-    checks = {check.__name__: check for check in (gradients, adapter, quality)}
+    checks = {check.__name__: check for check in (gradients, adapter, packing, quality)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("graft", help="the graft command")
     parser.add_argument("check", choices=checks)
     parser.add_argument("--model", type=Path, help="a folder with a causal model in bf16")
+    parser.add_argument("--shape", default="smollm2-135m", help="the folder of bench/models to use without --model")
+    parser.add_argument("--seq", type=int, default=1024, help="the tokens in a packed row")
     parser.add_argument("--e2e", type=Path, help="devset.csv from github.com/tuetschek/e2e-dataset (CC BY-SA 4.0)")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--compute", help="the mode on trial, in place of bf16 or fp8")
@@ -144,8 +175,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         setup = Setup(arguments.graft, arguments.model or Path(folder, "model"), arguments.device, Path(folder))
         if not arguments.model:
-            config = transformers.AutoConfig.from_pretrained(RANDOM_MODEL)
-            transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(setup.model)
+            config = transformers.AutoConfig.from_pretrained(MODELS / arguments.shape)
+            with torch.device(setup.device):
+                transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(setup.model)
         sys.exit(0 if checks[arguments.check](setup, arguments) else "ERROR: the target was missed")
 
 

@@ -19,7 +19,8 @@ These run when no stage is named, in this order:
   sanitize   compute-sanitizer's memcheck and racecheck
 
 These run only by name:
-  sizes      packed examples, full fine-tuning, and other models, lengths and ranks
+  sizes      training on packed examples, and other models, lengths and ranks
+  memory     1,000 steps, and the memory and time of LoRA beside full fine-tuning
   profile    the time of each kind of kernel in one step of the larger workloads
   kernels    the benchmark of each kernel and layer
   peer       generation and loading beside PEFT, by sweep.py; needs bitsandbytes and SmolLM2's tokenizer
@@ -37,6 +38,13 @@ budget=570
 rows=()
 failed=0
 
+libraries_of() { ldd "$@" | awk '$2 == "=>" { print $3 }'; }
+
+sources_checksum() {
+    find include kernels examples/cli tests/{cuda,ops} bench/{cuda,cases.hpp} -type f |
+        LC_ALL=C sort | xargs cat | cksum
+}
+
 stage_build() {
     local tree=build/gpu-tree
     cmake --preset test -B $tree -DGRAFT_SANITIZE=OFF -DGRAFT_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-90}" \
@@ -44,8 +52,9 @@ stage_build() {
         cmake --build $tree --target test_cuda graft graft_bench_cuda graft_kernel_times || exit 1
     rm -rf $programs && mkdir -p $programs/lib
     install -s $tree/{test_cuda,graft,graft_bench_cuda,libgraft_kernel_times.so} $programs || exit 1
+    sources_checksum >$programs/sources
     # The other machine needs only its own C, C++ and NVIDIA libraries.
-    ldd $programs/{graft,graft_bench_cuda,libgraft_kernel_times.so} | awk '$2 == "=>" { print $3 }' | sort -u |
+    libraries_of $programs/{graft,graft_bench_cuda,libgraft_kernel_times.so} | sort -u |
         grep -Ev '/lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+|cublasLt|cudnn|nvrtc|nccl)\.so' | xargs cp -t $programs/lib
     SECONDS=0
 }
@@ -92,10 +101,11 @@ judge() {
     rows+=("$1|$2|$verdict: $3")
 }
 
-# workload NAME MS GIB ROW [FLAG[=VALUE]...]: times a row of workloads.tsv against these targets, which may be -. The
-# flags are added or replaced, or removed by a value of -. It leaves the figures in `ms`, `rate` and `gib`.
+# workload NAME MS GIB ROW [FLAG[=VALUE]...]: times a row of workloads.tsv against these targets, which may be -, and
+# against its forecast peak. The flags are added or replaced, or removed by a value of -. It leaves the figures in `ms`,
+# `tflops`, `gib` and `footprint`.
 workload() {
-    local name=$1 flag value arguments=() footprint figure target=() condition=1
+    local name=$1 flag value planned=() timed=() figure forecast target=() condition=1
     [[ $name =~ ${ONLY:-} ]] || return 1
     local -A flags=()
     while IFS='=' read -r flag value; do flags[$flag]=$value; done < <(
@@ -104,18 +114,23 @@ workload() {
         (($# == 4)) || printf '%s\n' "${@:5}")
     flags[model]=bench/models/${flags[model]}
     for flag in "${!flags[@]}"; do
-        [[ ${flags[$flag]} == - ]] || arguments+=("--$flag${flags[$flag]:+=${flags[$flag]}}")
+        [[ ${flags[$flag]} == - ]] && continue
+        timed+=("--$flag${flags[$flag]:+=${flags[$flag]}}")
+        [[ $flag == @(steps|no-graphs) ]] || planned+=("${timed[-1]}")
     done
-    attempt workloads "$name" 75 $programs/graft bench --device cuda --json "${arguments[@]}" || return
+    attempt workloads "$name, plan" 20 $programs/graft plan --device cuda --json "${planned[@]}" || return
+    forecast=$(json_number peak_gib) value=$(json_number flops)
+    attempt workloads "$name" 75 $programs/graft bench --device cuda --json "${timed[@]}" || return
 
-    ms=$(json_number step_ms) rate=$(json_number tokens_per_s) gib=$(json_number peak_gib)
-    footprint=$(json_number footprint_gib)
-    figure=$(LC_ALL=C printf '%.1f ms, %.0f tokens/s, %.2f GiB (%.2f in all)' "$ms" "$rate" "$gib" "$footprint")
+    ms=$(json_number step_ms) gib=$(json_number peak_gib) footprint=$(json_number footprint_gib)
+    tflops=$(calculate "print $value / $ms / 1e9")
+    figure=$(LC_ALL=C printf '%.1f ms, %.0f TFLOP/s, %.2f GiB (%.2f in all)' "$ms" "$tflops" "$gib" "$footprint")
     [[ $2 == - ]] || target+=("$2 ms") condition+=" && $ms <= $2"
     [[ $3 == - ]] || target+=("$3 GiB") condition+=" && $gib <= $3"
     value=${flags[memory]:-}
     [[ -z $value ]] || target+=("($value in all)") condition+=" && $footprint <= ${value%GiB}"
-    if ((${#target[@]})); then judge "$name" "$figure" "${target[*]}" "$condition"; else rows+=("$name|$figure|"); fi
+    target+=("$(LC_ALL=C printf 'forecast %.2f' "$forecast")") condition+=" && ($gib / $forecast - 1) ^ 2 <= 0.03 ^ 2"
+    judge "$name" "$figure" "${target[*]}" "$condition"
 }
 
 # ratio NAME A B BOUND: judges A / B by a bound such as "<= 1.08".
@@ -151,18 +166,34 @@ stage_lean() {
 }
 
 stage_sizes() {
-    local size first in_full=(base=- method=full rank=- alpha=- dropout=- targets=-) one_b=(qlora-1b batch=4 seq=1024)
-    workload 1b - - "${one_b[@]}" && first=$rate &&
-        workload "1b, packed" - - "${one_b[@]}" pack steps=21 && ratio "packed over even" "$rate" "$first" ">= 0.9"
+    local size usual one_b=(qlora-1b batch=4 seq=1024)
+    accuracy packing --shape llama3-1b
+    workload 1b - - "${one_b[@]}" && usual=$tflops || return
+    # A cliff is a rate of work below half that of the usual size.
+    no_cliff() { workload "$1" - - "${@:2}" && ratio "  its rate over 1b's" "$tflops" "$usual" ">= 0.5"; }
+    for size in 1 23 256; do no_cliff "1b, rank $size" "${one_b[@]}" rank=$size; done
+    for size in 128 8192; do no_cliff "1b, length $size" qlora-1b batch=$((8192 / size)) seq=$size; done
+    no_cliff "7b, length 32768" qdora-7b seq=32768 steps=1
+    no_cliff 14b qdora-7b model=llama-14b steps=3
+}
+
+stage_memory() {
+    local first model no_adapter=(base=- rank=- alpha=- dropout=- targets=-) one_b=(qlora-1b batch=4 seq=1024)
+    workload "esm-8m, 20 steps" - - esm-8m steps=20 && first=$footprint &&
+        workload "esm-8m, 1000 steps" - - esm-8m steps=1000 &&
+        ratio "  its memory over 20's" "$footprint" "$first" "<= 1.01"
+    grows() { ratio "  its peak over the last" "$gib" "$first" "> 1" && first=$gib; }
+    for model in esm-8m esm-650m; do
+        workload "$model, nf4" - - $model && first=$gib &&
+            workload "$model, bf16" - - $model base=bf16 && grows &&
+            workload "$model, full" - - $model "${no_adapter[@]}" method=full && grows
+    done
+    workload "esm-650m, last block" - - esm-650m "${no_adapter[@]}" method=none train-modules=esm.encoder.layer.32 &&
+        first=$(calculate "print 1.25 * $footprint") &&
+        workload "esm-650m, in 1.25 times that" - - esm-650m base=- "memory=${first}GiB"
     workload "1b, bf16" - - "${one_b[@]}" base=bf16 && first=$ms &&
-        workload "1b, full" - - "${one_b[@]}" "${in_full[@]}" &&
-        ratio "full's time over LoRA's" "$ms" "$first" ">= 1.35"
-    for size in 1 23 256; do workload "1b, rank $size" - - "${one_b[@]}" rank=$size; done
-    for size in 128 8192; do workload "1b, length $size" - - qlora-1b batch=$((8192 / size)) seq=$size; done
-    workload "7b, length 32768" - - qdora-7b seq=32768 steps=1
-    workload 14b - - qdora-7b model=llama-14b steps=3
-    workload "esm-650m, bf16" - - esm-650m base=bf16
-    workload "esm-650m, full" - - esm-650m "${in_full[@]}"
+        workload "1b, full" - - "${one_b[@]}" "${no_adapter[@]}" method=full &&
+        ratio "  its time over LoRA's" "$ms" "$first" ">= 1.35"
 }
 
 # accuracy CHECK [FLAG...]: a check that misses its target has still printed its figures.
@@ -179,9 +210,12 @@ stage_accuracy() {
 stage_quality() { accuracy quality ${E2E:+--e2e "$E2E"}; }
 
 stage_parallel() {
-    local loss norm job=($programs/graft bench --model bench/models/smollm2-135m --device cuda --compute f32 --json
+    local loss norm own_mpi launch job=($programs/graft bench --model bench/models/smollm2-135m --device cuda --compute f32 --json
         --batch 4 --seq 256 --dropout 0.1 --steps 2)
     command -v mpirun >/dev/null || { rows+=("parallel|SKIPPED|there is no mpirun") && failed=1 && return; }
+    # MPI's libraries must be this machine's, to match its launcher and plug-ins.
+    own_mpi=$(LD_LIBRARY_PATH=$machine_path libraries_of "$(command -v mpirun)" | xargs dirname | paste -sd :)
+    launch=(env "LD_LIBRARY_PATH=$own_mpi:$LD_LIBRARY_PATH" mpirun --allow-run-as-root --oversubscribe)
     agrees() {
         local own=("$(json_number loss)" "$(json_number grad_norm)")
         judge "$1" "loss ${own[0]}, norm ${own[1]}" "those of a lone process, within 1e-4" \
@@ -189,8 +223,8 @@ stage_parallel() {
     }
     attempt parallel "a lone process" 40 "${job[@]}" || return
     loss=$(json_number loss) norm=$(json_number grad_norm)
-    attempt parallel "two processes" 40 "${job[@]}" --devices 0,0 && agrees "two processes"
-    attempt parallel NCCL 40 env NCCL_DEBUG=INFO mpirun --allow-run-as-root -n 1 "${job[@]}" || return
+    attempt parallel "two processes" 40 "${launch[@]}" -n 2 "${job[@]}" --devices 0,0 && agrees "two processes"
+    NCCL_DEBUG=INFO attempt parallel NCCL 40 "${launch[@]}" -n 1 "${job[@]}" || return
     if grep -q 'Init COMPLETE' <<<"$output"; then agrees NCCL; else judge NCCL "" "NCCL's log shows it start" 0; fi
 }
 
@@ -218,12 +252,17 @@ stage_profile() {
     done
 }
 
+# sanitize TOOL CASES: the summary decides, since a warning need not change the exit status.
+sanitize() {
+    attempt "$1" "$1" 150 compute-sanitizer --tool "$1" --error-exitcode 1 --kernel-name kns=graft \
+        $programs/test_cuda --test-case="$2" || return
+    judge "$1" "$(grep -o 'SUMMARY: .*' <<<"$output")" "none" "$(grep -c 'SUMMARY: 0 ' <<<"$output")"
+}
+
 stage_sanitize() {
-    local tool
-    for tool in memcheck racecheck; do
-        attempt $tool $tool 75 compute-sanitizer --tool $tool --error-exitcode 1 --kernel-name kns=graft \
-            $programs/test_cuda --test-case='aligned*,dropout*,fp8: a frozen*,fp8: a kernel*' && rows+=("$tool|clean|")
-    done
+    local cases='aligned*,dropout*,fp8: a frozen*,fp8: a kernel*'
+    sanitize memcheck "$cases,catalogue*"
+    sanitize racecheck "$cases"
 }
 
 stages=("$@")
@@ -237,8 +276,10 @@ for stage in "${stages[@]}"; do declare -F "stage_$stage" >/dev/null || { usage 
 
 # Where cuDNN came with PyTorch, it lies among Python's packages.
 from_pip=$($python -c 'import glob, nvidia; print(*glob.glob(nvidia.__path__[0] + "/*/lib"), sep=":")' 2>/dev/null)
-export LD_LIBRARY_PATH=$PWD/$programs/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}:/usr/local/cuda/lib64${from_pip:+:$from_pip}
+machine_path=${LD_LIBRARY_PATH:-}
+export LD_LIBRARY_PATH=$PWD/$programs/lib${machine_path:+:$machine_path}:/usr/local/cuda/lib64${from_pip:+:$from_pip}
 mkdir -p "$logs" && rm -f "$logs"/{tests,workloads,accuracy,parallel,kernels,peer,memcheck,racecheck}.log
+[[ $(sources_checksum) == "$(cat $programs/sources)" ]] || judge "$programs" "is of other sources" "build it again" 0
 for stage in "${stages[@]}"; do "stage_$stage"; done
 
 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader 2>/dev/null
