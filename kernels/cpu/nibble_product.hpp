@@ -6,13 +6,40 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 
 #include <graft/kernels/cpu/codec.hpp>
+#include <graft/kernels/cpu/simd_halves.hpp>
 #include <graft/kernels/cpu/team.hpp>
 #include <graft/kernels/cpu/tile.hpp>
 
 namespace graft::cpu {
 inline namespace GRAFT_ISA {
+
+/// A step takes one code of each word, and one element of a.
+struct ExactNibbles : ExactDot {
+    static constexpr unsigned steps = 8;
+
+    explicit ExactNibbles(const float* values) : table(values, 1) {}
+    /// A byte's first code is its high half.
+    Simd<float> operator()(UnsignedWords codes, unsigned step) const { return table.look_up(codes >> 4 * (step ^ 1)); }
+
+    NibbleTable table;
+};
+
+/// A step takes two codes, and a pair of a's elements in bf16.
+struct HalfNibbles : HalfDot {
+    static constexpr unsigned steps = 4;
+
+    /// The values stand twice, so that the fifth bit has no effect.
+    explicit HalfNibbles(const float* values) : table(narrow(V::load(values), V::load(values))) {}
+    V operator()(UnsignedWords codes, unsigned step) const { return look_up(table, split_byte(codes, step)); }
+
+    V table;
+};
+
+template <class N>
+concept NibbleSteps = std::same_as<N, ExactNibbles> || std::same_as<N, HalfNibbles>;
 
 class NibbleTile {
 public:
@@ -35,21 +62,22 @@ public:
     }
 
     /// c has at most `most_rows` rows.
+    template <NibbleSteps Nibbles>
     void multiply(View<float> c, Strided<float> a, Write write) const {
         alignas(V) float totals[most_rows][cols]{};
-        add_to<most_rows>(totals[0], a, c.rows);
+        add_to<Nibbles, most_rows>(totals[0], a, c.rows);
         write_rows<float>(c, {totals[0], c.rows, c.cols, cols}, write);
     }
 
 private:
     using V = Simd<float>;
 
-    template <int Rows>
+    template <NibbleSteps Nibbles, int Rows>
     [[gnu::noinline]] void add_to(float* totals, Strided<float> a, Index rows) const {
         if constexpr (Rows > least_rows) {
-            if (rows < Rows) return add_to<Rows - 1>(totals, a, rows);
+            if (rows < Rows) return add_to<Nibbles, Rows - 1>(totals, a, rows);
         }
-        const NibbleTable table{columns_[0].values, 1};
+        const Nibbles look_up{columns_[0].values};
         const float* a_row[Rows];  // where a has fewer rows, its last stands in for the rest
 #pragma GCC unroll 8
         for (int i = 0; i < Rows; ++i) a_row[i] = a.from(std::min<Index>(i, rows - 1), 0).data;
@@ -62,16 +90,15 @@ private:
                 for (int j = 0; j < vectors; ++j)
                     codes[j] = load_bits<UnsignedWords>(columns_[j].words + word * V::width);
 #pragma GCC unroll 8
-                for (unsigned step = 0; step < 8; ++step) {
+                for (unsigned step = 0; step < Nibbles::steps; ++step) {
                     V b[vectors];
 #pragma GCC unroll 2
-                    for (int j = 0; j < vectors; ++j)  // a byte's first code is its high half
-                        b[j] = table.look_up(codes[j] >> 4 * (step ^ 1));
+                    for (int j = 0; j < vectors; ++j) b[j] = look_up(codes[j], step);
 #pragma GCC unroll 8
                     for (int i = 0; i < Rows; ++i) {
-                        const V a_value(a_row[i][8 * word + step]);
+                        const V a_value(a_row[i][Nibbles::steps * word + step]);
 #pragma GCC unroll 2
-                        for (int j = 0; j < vectors; ++j) sums[i][j] = fma(a_value, b[j], sums[i][j]);
+                        for (int j = 0; j < vectors; ++j) sums[i][j] = Nibbles::add(sums[i][j], a_value, b[j]);
                     }
                 }
             }
@@ -87,8 +114,9 @@ private:
 };
 
 /// c = a · bᵀ, or c += that, for b's rows from `first_row` on.
-template <std::same_as<float> T>
-void multiply_nibbles(View<T> c, Strided<T> a, const Codec<T>& b, Index first_row, Write write, T* scratch) {
+template <NibbleSteps Nibbles>
+void multiply_nibbles(View<float> c, Strided<float> a, const Codec<float>& b, Index first_row, Write write,
+                      float* scratch) {
     const Index blocks = ceil_div(b.cols(), NibbleTile::depth);
     const Index strips = ceil_div(c.rows, NibbleTile::most_rows);
     for (Index col = 0; col < c.cols; col += NibbleTile::cols) {
@@ -98,8 +126,9 @@ void multiply_nibbles(View<T> c, Strided<T> a, const Codec<T>& b, Index first_ro
             const NibbleTile tile{b, {first_row + col, part.cols}, depth, scratch};
             for (Index strip = 0; strip < strips; ++strip) {
                 const Range rows = share(c.rows, strip, strips);
-                tile.multiply(part.row_range(rows.first, rows.count), a.from(rows.first, depth.first),
-                              block == 0 ? write : Write::add);
+                tile.multiply<Nibbles>(part.row_range(rows.first, rows.count),
+                                       a.from(rows.first, depth.first / 8 * Nibbles::steps),
+                                       block == 0 ? write : Write::add);
             }
         }
     }

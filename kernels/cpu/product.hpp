@@ -40,7 +40,8 @@ struct Term {
         return (rounded.bytes || rounded.pairs) && (rows > FewRows<T>::most || packs_cheaply());
     }
     bool suits_nibble_tiles(Index rows) const {
-        return packs_cheaply() && a.depth_step == 1 && scale == 1 && NibbleTile::suits(rows) && !packs_rounded(rows);
+        const bool has_tile = !rounded.bytes && !(rounded.pairs && MatrixUnit::available);
+        return has_tile && packs_cheaply() && a.depth_step == 1 && scale == 1 && NibbleTile::suits(rows);
     }
     bool suits_dots(Index rows) const {
         return transpose_b && a.depth_step == 1 && FewRows<T>::suit(rows, depth(), packs_cheaply()) &&
@@ -113,8 +114,14 @@ void multiply_term(View<T> result, const Term<T>& term, Range rows, Range cols, 
 
     if constexpr (NibbleTable::one_instruction && std::same_as<T, float>) {
         static_assert(NibbleTile::scratch_size <= Block::packed_size);
-        if (term.suits_nibble_tiles(result.rows))
-            return multiply_nibbles(c, a, term.b, cols.first, term.write, scratch);
+        if (term.suits_nibble_tiles(result.rows)) {
+            if constexpr (HalfDot::available && !MatrixUnit::available) {
+                if (const View<const T> pairs = term.rounded.pairs)
+                    return multiply_nibbles<HalfNibbles>(c, Strided<T>::of(pairs).from(rows.first, 0), term.b,
+                                                         cols.first, term.write, scratch);
+            }
+            return multiply_nibbles<ExactNibbles>(c, a, term.b, cols.first, term.write, scratch);
+        }
     }
 
     if constexpr (ByteDot::available && std::same_as<T, float>) {

@@ -42,6 +42,13 @@ struct HalfDot {
         return UnsignedWords(_mm512_cvtepu8_epi16(_mm256_loadu_si256(static_cast<const __m256i*>(bytes))));
     }
 
+    /// The two codes of the same byte of each word, at the bottom of a half each. The byte's high code comes first.
+    static UnsignedWords split_byte(UnsignedWords words, unsigned byte) {
+        const UnsignedWords places = UnsignedWords{0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12} + byte;
+        const __m512i twice = _mm512_shuffle_epi8(__m512i(words), __m512i(places * 0x10001));
+        return UnsignedWords(_mm512_srlv_epi16(twice, _mm512_set1_epi32(4)));
+    }
+
     /// By the lowest five bits of each half.
     static V look_up(V table, UnsignedWords codes) {
         return cast_bits<V>(_mm512_permutexvar_epi16(__m512i(codes), cast_bits<__m512i>(table)));
@@ -49,6 +56,7 @@ struct HalfDot {
 #else
     static constexpr bool available = false;
     static UnsignedWords spread(const void* bytes);
+    static UnsignedWords split_byte(UnsignedWords words, unsigned byte);
     static V look_up(V table, UnsignedWords codes);
     static V narrow(V first, V second);
     static V pair(V even, V odd);

@@ -69,9 +69,9 @@ TEST_CASE("rounded products are as accurate as promised both ways, whatever the 
 TEST_CASE("4-bit weights whose rows are whole blocks are rounded for any number of rows and of threads") {
     for (const RoundedMode& mode : rounded_modes) {
         Rng rng{6};
-        for (int trial = 0; trial < (mode.available ? 12 : 0); ++trial) {
+        for (int trial = 0; trial < (mode.available ? 20 : 0); ++trial) {
             const Index rows = 1 + trial * trial / 5;
-            const Index inputs = 64 * (1 + rng.below(trial % 4 == 0 ? 60 : 5));
+            const Index inputs = 64 * (trial % 4 == 0 ? 40 + trial * 3 : 1 + rng.below(5));
             const Index outputs = 1 + rng.below(trial % 4 == 0 ? 60 : 500);
             const AnyStorage storage{trial % 3 == 0 ? AnyStorage::Kind::fp4 : AnyStorage::Kind::nf4};
             INFO(message(rows, " x ", inputs, " x ", outputs));
