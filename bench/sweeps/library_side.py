@@ -7,13 +7,20 @@ import subprocess
 from . import materials
 from .job import Job, Setup
 
+REPETITIONS = 3  # for a median, as the peers get
+
 
 def run_case(setup: Setup, case: str, at_least: float, **settings: object) -> float:
     variables = {f"GRAFT_SWEEP_{name}": str(value) for name, value in {"case": case, **settings}.items()}
-    options = {"filter": f"/sweep/{case}/", "min_time": at_least, "format": "json"}
+    options = {
+        "filter": f"/sweep/{case}/",
+        "min_time": at_least / REPETITIONS,
+        "repetitions": REPETITIONS,
+        "format": "json",
+    }
     command = [str(setup.graft_bench), *(f"--benchmark_{name}={value}" for name, value in options.items())]
     output = subprocess.run(command, env=os.environ | variables, check=True, stdout=subprocess.PIPE).stdout
-    (result,) = json.loads(output)["benchmarks"]
+    (result,) = (each for each in json.loads(output)["benchmarks"] if each.get("aggregate_name") == "median")
     return float(result["real_time"]) / 1e9
 
 
