@@ -64,7 +64,6 @@ struct RoundingWalk {
     template <Value T, class Body>
     __device__ void each(View<T> result, Body body) const {
         const Index row = blockIdx.x;
-
         T* const waiting = reinterpret_cast<T*>(shared_memory());
         const View<T> stand_in{waiting, result.rows, result.cols, 0};
         for_row_packs<full_width>(walked_cols, [&](Index col) { body(Strip{col, row, 1, row + 1}, stand_in); });

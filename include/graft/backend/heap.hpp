@@ -47,7 +47,7 @@ public:
         template <std::derived_from<T> U>
         Ref(const Ref<U>& other) : Ref(other.get()) {}
         Ref& operator=(const Ref& other) {
-            *this = Ref{other};
+            if (this != &other) *this = Ref{other};
             return *this;
         }
         // It releases here, not by a swap: within a template, Clang 14 never destroys the temporary of `ref = {}`.

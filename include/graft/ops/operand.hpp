@@ -30,7 +30,7 @@ void write_operand(const Tensor<B>& result, NextReader likely, Kernel kernel) {
     using T = typename B::Compute;
     const View<T> values = result.write();
     if constexpr (RoundsOperands<B>) {
-        const bool wanted = likely == NextReader::frozen_product && !result.exposed();
+        const bool wanted = result && likely == NextReader::frozen_product && !result.exposed();
         if (const Index size = wanted ? result.backend().rounded_bytes(values) : 0; size > 0) {
             const Ref<Buffer> bytes = result.backend().allocate(size);
             kernel({values, bytes->data()});
