@@ -1,6 +1,7 @@
 // The plain structs that cross the backend seam. Every pointer in them is to the backend's memory.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -78,6 +79,10 @@ struct RowDropout {
     GRAFT_HOST_DEVICE explicit operator bool() const { return keys != nullptr; }
 };
 
+/// A weight's version, address and size: equal only for the same stored values, so that a backend may remember things
+/// about them. It is zeros where they can change unseen.
+using WeightStamp = std::array<std::uint64_t, 3>;
+
 /// One of several projections of the same input, whose results lie side by side.
 ///   project:       y  =   x · Wᵀ + scale · low · factorᵀ   (factor is B)
 ///   project_back:  dx = Σ dy · W + scale · dropout(low · factor)   (factor is A)
@@ -90,6 +95,7 @@ struct ProjectionPart {
     double scale = 1;
     bool frozen = false;   // a backend may run the product with W in 8 bits, if it was asked to
     RowDropout dropout{};  // for project_back alone
+    WeightStamp stamp{};
 };
 
 /// One side of a low-rank term: its input x with A, or its result's gradient dy with B. Written for B, and with A

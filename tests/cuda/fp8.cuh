@@ -222,6 +222,21 @@ TEST_CASE("fp8: a product reads a rounded copy only if it is of the very same ro
     });
 }
 
+TEST_CASE("fp8: a weight that has grown gets a new scale") {
+    if (lacks_fp8()) return;
+    using Gpu = Cuda<bf16>;
+    Gpu gpu{{.tune = false, .fp8 = true}};
+    Rng rng{6};
+    const Tensor<Gpu> x = randn(gpu, {12, 64}, rng), values = randn(gpu, {32, 64}, rng);
+    const Linear<Dense, Gpu> layer{weight_in_place(values)};
+    Numbers expected = numbers(layer(x));
+    CHECK(numbers(layer(x)) == expected);
+
+    gpu.map(kernels::Scale{64}, values.write(), values.view());
+    for (double& each : expected) each *= 64;
+    CHECK(numbers(layer(x)) == expected);
+}
+
 TEST_CASE("fp8: a gradient that is shared or added to gives what it would with no rounded copy") {
     if (lacks_fp8()) return;
     using Gpu = Cuda<bf16>;

@@ -160,7 +160,7 @@ TEST_CASE("a GPU's scratch for a frozen product is what its kind of product need
         return dry.peak_workspace() - dry.kept_workspace();
     };
     CHECK(scratch({}, 64, outputs) == 2 * outputs * inputs);
-    CHECK(scratch({.fp8 = true}, 64, outputs) == (outputs + 64) * (inputs + 4) + Pool::alignment);
+    CHECK(scratch({.fp8 = true}, 64, outputs) == (outputs + 64) * (inputs + 4));
     CHECK(scratch({.fp8 = true}, 64, outputs + 8) == 2 * (outputs + 8) * inputs);
     CHECK(scratch({.fp8 = true}, 64, 32000) == Index{2} * 32000 * inputs);
     CHECK(scratch({}, 4, outputs) == 0);

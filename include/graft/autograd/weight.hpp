@@ -70,6 +70,11 @@ public:
     const Tensor<B, std::byte>& bits() const { return bytes_; }
     const Array& array() const { return bytes_.array(); }
 
+    WeightStamp stamp() const {
+        if (bytes_.exposed()) return {};
+        return {version(), reinterpret_cast<std::uintptr_t>(array().data), static_cast<std::uint64_t>(shape_.size())};
+    }
+
     /// The values that the stored bits stand for.
     WideTensor<B> decode() const {
         WideTensor<B> values{backend(), shape_};

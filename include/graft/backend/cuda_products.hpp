@@ -3,9 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <span>
 
 #include <graft/backend/backend.hpp>
+#include <graft/backend/cuda_bounds.hpp>
 #include <graft/backend/cuda_scratch.hpp>
 #include <graft/kernels/cuda/expansion.hpp>
 #include <graft/kernels/cuda/fp8_number.hpp>
@@ -60,6 +62,7 @@ public:
     Products(Runtime& memory, Kernels& launcher, Fp8Use fp8_use)
         : memory_(memory), kernels_(launcher), fp8_use_(fp8_use) {
         require(fp8_use == Fp8Use::none || std::same_as<T, bf16>, "FP8 products are for Cuda<bf16>");
+        if (fp8_use != Fp8Use::none) bounds_.emplace(memory);
     }
 
     /// In f32 if all three are; otherwise an f32 operand is first rounded to bf16.
@@ -290,6 +293,15 @@ private:
         low_rank_terms(out, parts, back, true);
     }
 
+    const float* largest_weight(Parts parts) {
+        const WeightBounds::Place place = bounds_->find(parts);
+        if (!place.known) {
+            kernels_.map(kernels::Fill{0}, View<float>{place.largest, 1, 1, 1});
+            for (const Part& part : parts) kernels_.bound(place.largest, part.weight);
+        }
+        return place.largest;
+    }
+
     /// FP8 operands must both run along the sum, so going back, the weights are transposed as they are decoded.
     void multiply_in_fp8(View<T> out, RoundedView<const T> in, Parts parts, bool back, bool accumulate) {
         Scratch scratch{memory_};
@@ -299,29 +311,28 @@ private:
             kernels_.round_rows(RoundedRows::of(in), in);
         }
         const RoundedRows inputs = RoundedRows::of(in);
-        const View<float> largest = scratch.matrix<float>(1, 1);
+        const float* const largest = largest_weight(parts);
         const View<float> col_scales = scratch.matrix<float>(1, out.cols);
 
-        kernels_.map(kernels::Fill{0}, largest);
-        for (const Part& part : parts) kernels_.bound(largest.data, part.weight);
         for_parts(parts, [&](const Part& part, Index first) {
             const Index outputs = part.weight.rows();
             kernels_.round_weights(back ? weights.col_range(first, outputs) : weights.row_range(first, outputs),
-                                   part.weight, largest.data, back);
+                                   part.weight, largest, back);
         });
 
         const bool scaled = fp8_use_ == Fp8Use::scaled_by_product;
-        const Broadcast<float> largest_weight{largest.data, 0};
-        if (scaled) kernels_.map(ScaleOfLargest{}, col_scales, largest_weight);
+        const Broadcast<float> bound{largest, 0};
+        if (scaled) kernels_.map(ScaleOfLargest{}, col_scales, bound);
         kernels_.multiply(out, static_cast<View<const fp8>>(inputs.values), static_cast<View<const fp8>>(weights),
                           {.transpose_b = true, .accumulate = accumulate},
                           scaled ? ResultScales{inputs.scales, col_scales.data} : ResultScales{});
-        if (!scaled) kernels_.map(Unscale{}, out, as_input(out), Broadcast<float>{inputs.scales, 1}, largest_weight);
+        if (!scaled) kernels_.map(Unscale{}, out, as_input(out), Broadcast<float>{inputs.scales, 1}, bound);
     }
 
     Runtime& memory_;
     Kernels& kernels_;
     Fp8Use fp8_use_;
+    std::optional<WeightBounds> bounds_;
 };
 
 }  // namespace graft::gpu

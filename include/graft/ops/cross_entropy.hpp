@@ -72,7 +72,7 @@ WideTensor<B> linear_cross_entropy(const Tensor<B>& x, const Weight<B>& head, co
     const Tensor<B> room{backend, {chunk, head.outputs()}};
     const Tensor<B> gradient = tracked(x) ? Tensor<B>{backend, x.shape()} : Tensor<B>{};
     const WideTensor<B> losses{backend, {x.rows()}};
-    const typename B::Part part{.weight = head.codec(), .frozen = true};
+    const typename B::Part part{.weight = head.codec(), .frozen = true, .stamp = head.stamp()};
     for (Index first = 0; first < x.rows(); first += chunk) {
         const auto logits = room.write().row_range(0, std::min(chunk, x.rows() - first));
         backend.project(logits, x.view().row_range(first, logits.rows), {&part, 1});

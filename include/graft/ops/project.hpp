@@ -82,7 +82,7 @@ public:
         Parts parts = list<typename B::Part>();
         for (const Branch& branch : branches_) {
             parts.add({branch.weight.codec(), branch.columns_of(low_).view(), branch.b.get().view(), branch.scale,
-                       !branch.weight.is_parameter()});
+                       !branch.weight.is_parameter(), RowDropout{}, branch.weight.stamp()});
         }
         Tensor<B> y{backend_, x.shape().with_cols(outputs_)};
         backend_.project(y.write(), TakenOperand{x}.view(), parts.items());
@@ -98,7 +98,7 @@ public:
         for (const Branch& branch : branches_) {
             require_unchanged(branch.weight.version(), branch.weight_version);
             parts.add({branch.weight.codec(), branch.columns_of(d_low).view(), branch.a.get().view(), 1,
-                       !branch.weight.is_parameter(), branch.mask.view()});
+                       !branch.weight.is_parameter(), branch.mask.view(), branch.weight.stamp()});
         }
         const Tensor<B> dx = dx_.room();
         backend_.project_back(dx.write(), TakenOperand{dy}.view(), parts.items());
