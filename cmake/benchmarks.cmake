@@ -8,4 +8,7 @@ if(bench_sources)
     add_executable(graft_bench ${bench_sources})
     target_link_libraries(graft_bench PRIVATE graft::text benchmark::benchmark_main graft_own_flags)
     graft_unity_build(graft_bench)
+    if(GRAFT_SANITIZE)
+        target_compile_options(graft_bench PRIVATE -Og)  # such a build is not for timing, and this builds sooner
+    endif()
 endif()

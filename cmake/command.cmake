@@ -38,7 +38,7 @@ target_link_libraries(graft PRIVATE graft_cli graft_own_flags)
 # The demo builds this only if it cannot fetch a model.
 add_executable(demo_pretrain examples/demo/pretrain.cpp)
 target_link_libraries(demo_pretrain PRIVATE graft_cli graft_own_flags)
-target_compile_options(demo_pretrain PRIVATE $<$<CONFIG:Release>:-O2>)
+target_compile_options(demo_pretrain PRIVATE $<$<CONFIG:Release>:$<IF:$<BOOL:${GRAFT_SANITIZE}>,-Og,-O2>>)
 if(NOT GRAFT_BUILD_TESTS)
     set_target_properties(demo_pretrain PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

@@ -29,15 +29,17 @@ function(graft_test_group group pattern library)
     return(PROPAGATE unclaimed_tests)
 endfunction()
 
+# The groups are few, since each compiles the kernels again.
 graft_test_group(cli "cli/" graft_cli)
 graft_test_group(text "text/" graft::text)
-graft_test_group(encoders "encoders/" graft::io)
 graft_test_group(io "io/" graft::io)
-graft_test_group(ops "ops/" graft::graft)
-graft_test_group(adapters "(nn|adapters|optim)/" graft::graft)
-graft_test_group(modules "(models|train)/" graft::text)
+graft_test_group(ops "(ops|nn|adapters|optim)/" graft::graft)
+graft_test_group(modules "(models|encoders|train)/" graft::text)
 graft_test_group(library "" graft::graft)
 add_dependencies(test_cli graft)  # some tests need a process of its own
+foreach(group text io)
+    target_compile_options(test_${group} PRIVATE -Og)  # their work is small, and this builds sooner
+endforeach()
 
 # The fuzz targets without libFuzzer, and the limits on input. This program replaces operator new.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.cpp)
@@ -54,18 +56,7 @@ target_compile_definitions(libfuzzer_entry PRIVATE GRAFT_FUZZ_TARGET=tables_targ
 target_compile_options(libfuzzer_entry PRIVATE -O0)
 target_link_libraries(libfuzzer_entry PRIVATE graft::text graft_own_flags)
 
-file(GLOB_RECURSE headers FOLLOW_SYMLINKS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include include/graft/*.hpp)
-list(REMOVE_ITEM headers graft/train/mpi.hpp)  # mpi.cmake checks it, where there is MPI
-add_library(headers_alone OBJECT EXCLUDE_FROM_ALL)
-foreach(header IN LISTS headers)
-    file(CONFIGURE OUTPUT headers_alone/${header}.cpp CONTENT "#include <${header}>\n")
-    target_sources(headers_alone PRIVATE ${PROJECT_BINARY_DIR}/headers_alone/${header}.cpp)
-endforeach()
-target_link_libraries(headers_alone PRIVATE graft::text graft_own_flags)
-# clang-tidy meets these headers in the tests already.
-set_target_properties(headers_alone PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-add_test(NAME headers_alone COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target headers_alone)
-set_tests_properties(headers_alone PROPERTIES RUN_SERIAL ON)
+include(${CMAKE_CURRENT_LIST_DIR}/headers_alone.cmake)
 
 add_test(NAME layers
          COMMAND ${CMAKE_COMMAND} -DLIBRARY=${PROJECT_SOURCE_DIR}/include/graft
