@@ -235,6 +235,15 @@ TEST_CASE("fp8: a weight that has grown gets a new scale") {
     gpu.map(kernels::Scale{64}, values.write(), values.view());
     for (double& each : expected) each *= 64;
     CHECK(numbers(layer(x)) == expected);
+
+    Tensor<Gpu> y;
+    {
+        CudaGraph graph{gpu, [&] { y = layer(x); }};
+        gpu.map(kernels::Scale{64}, values.write(), values.view());
+        graph.replay();
+    }
+    for (double& each : expected) each *= 64;
+    CHECK(numbers(y) == expected);
 }
 
 TEST_CASE("fp8: a gradient that is shared or added to gives what it would with no rounded copy") {

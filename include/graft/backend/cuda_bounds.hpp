@@ -25,22 +25,26 @@ public:
 
     explicit WeightBounds(Runtime& memory) : room_(memory.allocate((1 + capacity) * Index{sizeof(float)})) {}
 
-    /// Unless it is known, the caller fills it. Groups that cannot be remembered all share one place.
+    /// The one place of all groups that are not remembered.
+    Place shared() const { return {places() + capacity, false}; }
+
+    /// Unless it is known, the caller fills it.
     template <std::ranges::sized_range Parts>
     Place find(const Parts& parts) {
-        float* const places = reinterpret_cast<float*>(room_->data());
         const auto may_change = [](const auto& part) { return part.stamp == WeightStamp{}; };
         Group group{};
-        if (parts.size() > group.size() || std::ranges::any_of(parts, may_change)) return {places + capacity, false};
+        if (parts.size() > group.size() || std::ranges::any_of(parts, may_change)) return shared();
         std::ranges::transform(parts, group.begin(), [](const auto& part) { return part.stamp; });
         if (const auto found = known_.find(group); found != known_.end()) return {found->second, true};
-        float* const place = places + known_.size();
+        float* const place = places() + known_.size();
         if (std::ssize(known_) < capacity) known_.emplace(group, place);
         return {place, false};
     }
 
 private:
     using Group = std::array<WeightStamp, 3>;
+
+    float* places() const { return reinterpret_cast<float*>(room_->data()); }
 
     Ref<Buffer> room_;
     std::map<Group, float*> known_;

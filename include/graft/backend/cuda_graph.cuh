@@ -28,7 +28,13 @@ private:
     static gpu::Graph warm_and_capture(Cuda<T>& backend, std::invocable auto& step) {
         require(backend.phase_ == Phase::eager, "a backend can have one CudaGraph at a time");
         step();
-        return backend.capture(step);
+        // A frozen weight may be assigned to between replays.
+        backend.products_.remember_scales(false);
+        OnFailure restore{[&] { backend.products_.remember_scales(true); }};
+        gpu::Graph graph = backend.capture(step);
+        restore.dismiss();
+        backend.products_.remember_scales(true);
+        return graph;
     }
 
     Cuda<T>& backend_;

@@ -125,6 +125,9 @@ public:
         });
     }
 
+    /// While this is off, every FP8 product finds its weights' scale again.
+    void remember_scales(bool remember) { remembers_scales_ = remember; }
+
     /// The room for an operand's copy in FP8, or 0 if no product could read one.
     Index rounded_bytes(View<const T> in) const {
         const bool suits = fp8_use_ != Fp8Use::none && in.rows > few_rows && in.cols % 16 == 0 && fits_packs(in);
@@ -294,7 +297,7 @@ private:
     }
 
     const float* largest_weight(Parts parts) {
-        const WeightBounds::Place place = bounds_->find(parts);
+        const WeightBounds::Place place = remembers_scales_ ? bounds_->find(parts) : bounds_->shared();
         if (!place.known) {
             kernels_.map(kernels::Fill{0}, View<float>{place.largest, 1, 1, 1});
             for (const Part& part : parts) kernels_.bound(place.largest, part.weight);
@@ -333,6 +336,7 @@ private:
     Kernels& kernels_;
     Fp8Use fp8_use_;
     std::optional<WeightBounds> bounds_;
+    bool remembers_scales_ = true;
 };
 
 }  // namespace graft::gpu
